@@ -1,0 +1,43 @@
+/* What sweeps and tunings share: the settings, the toolchain, the pools and the log. Each part
+ * is made on first need. Any thread may call these. */
+#ifndef FARM_CORE_FARM_H
+#define FARM_CORE_FARM_H
+
+#include "farm/core/settings.h"
+#include "farm/pool/pool.h"
+#include "protocol/compile.h"
+
+/* Whatever outlives a call holds a reference, so kfarm_destroy may come first: it ends the
+ * workers, and the last reference frees the rest. */
+kfarm_farm *farm_retain(kfarm_farm *farm);
+void farm_release(kfarm_farm *farm);
+/* Fails in a process forked from the one that made the farm, and after kfarm_destroy. */
+bool farm_usable(kfarm_farm *farm, struct error *error);
+
+const struct settings *farm_settings(const kfarm_farm *farm);
+void farm_log(kfarm_farm *farm, kfarm_log_level level, const char *format, ...) PRINTF_LIKE(3, 4);
+/* A warning that is given once, however often the same text comes. */
+void farm_notice(kfarm_farm *farm, const char *message);
+/* Adds a span to the Chrome trace, if one was asked for. Lane -1 is the parent. */
+void farm_trace(kfarm_farm *farm, const char *category, const char *name, int lane,
+                int64_t started_us, int64_t finished_us);
+
+/* The writable cache's folder: the setting, or a temporary one when the cache is off. */
+const char *farm_cache_dir(kfarm_farm *farm, struct error *error);
+/* A private folder that goes with the last reference. */
+const char *farm_scratch(kfarm_farm *farm, struct error *error);
+/* Never null. Where there is no compiler its `nvrtc` is null, and `why_none` says where it looked
+ * and what to install. */
+const struct toolchain *farm_toolchain(kfarm_farm *farm, struct error *why_none);
+
+/* The compile pool, which stays valid between these two calls; keep them close together, as
+ * kfarm_destroy waits. A job's callbacks may use the pool without them. Null on failure. */
+struct pool *farm_pool_acquire(kfarm_farm *farm, struct error *error);
+void farm_pool_release(kfarm_farm *farm);
+/* The command, environment and notice callback for a pool of kfarm-worker processes. The driver
+ * and NVML settings reach a worker as KFARM_DRIVER and KFARM_NVML. */
+bool farm_worker_options(kfarm_farm *farm, struct pool_options *options, struct error *error);
+/* The architecture of the GPU that the `device` setting names, such as "sm_90". */
+const char *farm_gpu_arch(kfarm_farm *farm, struct error *error);
+
+#endif

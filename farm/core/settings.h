@@ -1,0 +1,36 @@
+/* Every setting's value, typed. One table in settings.c fills this in and documents it. */
+#ifndef FARM_CORE_SETTINGS_H
+#define FARM_CORE_SETTINGS_H
+
+#include "base/text.h"
+#include "kfarm.h"
+
+/* Paths are absolute. A string that is not set is null. */
+struct settings {
+    const char *home, *cache_dir;
+    struct strings prebuilt; /* read-only caches, searched first */
+    bool cache;              /* false: a temporary one, removed with the farm */
+    bool cache_only, always_compile;
+    int64_t cache_max_bytes; /* 0: no cap */
+
+    int64_t workers; /* 0: what the machine allows */
+    int64_t timeout_ms;
+    int64_t lock_wait_ms; /* for an entry that another process is building */
+    struct strings arch;
+    int64_t device;
+    int64_t shard_index, shard_count; /* 0 of 1 when not sharded; `auto` is worked out */
+
+    const char *cuda_home, *nvrtc, *driver, *nvml, *worker;
+    struct strings ptxas_options;
+    bool debug, line_info;
+    bool pch, twins, load_check;
+
+    const char *remote_url, *remote_password, *remote_prefix;
+    int64_t remote_expiry_ms, remote_timeout_ms;
+    bool remote_read_only;
+
+    kfarm_log_level log_level;
+    const char *log_file, *dump_dir, *override_dir, *trace;
+};
+
+#endif

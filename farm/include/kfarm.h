@@ -1,0 +1,12 @@
+/* kfarm: compiles every config of a GPU kernel in parallel into a shared cache, then times them.
+ * Include this header; the ones under kfarm/ are its chapters. See docs/api.md. */
+#ifndef KFARM_H
+#define KFARM_H
+
+#include "kfarm/common.h"
+#include "kfarm/farm.h"
+#include "kfarm/settings.h"
+#include "kfarm/spec.h"
+#include "kfarm/sweep.h"
+
+#endif

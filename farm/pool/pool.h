@@ -1,0 +1,78 @@
+/* Persistent worker processes behind one dispatcher thread. It knows frames, ids and the
+ * handshake, and nothing of what a job means. Every function may be called from any thread, and
+ * all but pool_call and pool_destroy from a job's callbacks. */
+#ifndef FARM_POOL_POOL_H
+#define FARM_POOL_POOL_H
+
+#include "protocol/frame.h"
+
+struct pool;
+struct pool_job;
+
+struct pool_options {
+    struct strings argv;   /* the worker's command; copied */
+    struct strings env;    /* NAME=value, added to the host's environment; copied */
+    int max_workers;       /* 0: as many as the CPUs and the memory allow */
+    int max_attempts;      /* for a job whose worker dies; 0: 3 */
+    bool share_node;       /* take a node-wide CPU slot for each running job */
+    int64_t recycle_bytes; /* replace an idle worker that holds more; 0: the default; -1: never */
+    void (*notice)(void *user, const char *message); /* on the dispatcher thread; may be null */
+    void *user;
+};
+
+enum pool_end {
+    POOL_REPLIED,
+    POOL_CRASHED, /* on every attempt; `detail` names the signal or what the worker sent */
+    POOL_TIMED_OUT,
+    POOL_CANCELLED,
+    POOL_FAILED, /* no worker could be started, the request was too large, or the worker
+                    answered with an `error`; `error` says which */
+};
+
+/* Valid during the `finish` callback only. */
+struct pool_outcome {
+    enum pool_end end;
+    const msgpack_object *reply;
+    const char *detail;
+    struct error error;
+    int worker;                      /* the slot it ran in, from 0; -1 if it never ran */
+    int64_t started_us, finished_us; /* of the last attempt, on clock_now_us */
+};
+
+/* The caller owns it, zeroes it first, and keeps it alive until `finish` is called. */
+struct pool_job {
+    const char *type;
+    /* Adds the request's members. Called on the dispatcher thread before each attempt, so a
+     * queued job costs no more than this struct. No lock of the pool is held. */
+    void (*encode)(struct pool_job *job, struct pack *request);
+    /* Called once for each submission, on the dispatcher thread, with no lock of the pool held.
+     * It may free the job or submit it again. */
+    void (*finish)(struct pool_job *job, const struct pool_outcome *outcome);
+    void *group;          /* for pool_cancel and pool_set_priority */
+    int priority;         /* higher runs first; then in the order submitted */
+    uint64_t affinity;    /* if not 0, prefers a free worker whose last job had the same */
+    int64_t timeout_ms;   /* for one attempt; 0: none */
+    int64_t delay_ms;     /* not started sooner than this after it is submitted */
+    int64_t memory_bytes; /* expected peak; 0: what the pool has seen of its workers */
+    struct {
+        uint64_t sequence;
+        int64_t due_ms;
+        int attempts;
+    } pool; /* the pool's own */
+};
+
+/* Starts the thread, and no worker until there is a job for it. Null on failure. */
+struct pool *pool_create(const struct pool_options *options, struct error *error);
+void pool_submit(struct pool *pool, struct pool_job *job);
+/* Ends the group's queued and running jobs as POOL_CANCELLED, soon after it returns. */
+void pool_cancel(struct pool *pool, void *group);
+void pool_set_priority(struct pool *pool, void *group, int priority);
+int pool_max_workers(const struct pool *pool);
+/* Since the pool was made. */
+int64_t pool_workers_started(struct pool *pool);
+/* Submits the job and returns once its `finish` has run. */
+void pool_call(struct pool *pool, struct pool_job *job);
+/* Cancels every job, then ends and reaps the workers. Accepts null. */
+void pool_destroy(struct pool *pool);
+
+#endif

@@ -1,0 +1,49 @@
+/* A spec after it is read: a program and its points. A point is one valid pair of a problem and a
+ * config; points are numbered problem by problem, with the last param changing fastest. A spec
+ * does not change once it is loaded, so any thread may read it. Results live in the arena given,
+ * or as long as the spec. */
+#ifndef FARM_SPEC_SPEC_H
+#define FARM_SPEC_SPEC_H
+
+#include "kfarm.h"
+#include "protocol/compile.h"
+#include "protocol/launch.h"
+
+/* Adds a reference, which kfarm_spec_free drops. */
+kfarm_spec *spec_retain(const kfarm_spec *spec);
+
+const struct program *spec_program(const kfarm_spec *spec);
+size_t spec_problem_of(const kfarm_spec *spec, size_t point);
+/* The problem's points are [*first, *first + *count). */
+void spec_problem_points(const kfarm_spec *spec, size_t problem, size_t *first, size_t *count);
+struct kwargs spec_problem(const kfarm_spec *spec, size_t problem, struct arena *arena);
+struct kwargs spec_config(const kfarm_spec *spec, size_t point, struct arena *arena);
+
+/* These work out expressions, and fail as ERROR_INPUT with the file, the place and the config. */
+bool spec_variant(const kfarm_spec *spec, size_t point, struct arena *arena,
+                  struct variant *variant, struct error *error);
+/* Also fails if the spec lacks what a launch needs. */
+bool spec_launch(const kfarm_spec *spec, size_t point, struct arena *arena, struct launch *launch,
+                 struct error *error);
+
+/* The reference kernel's program, which may be spec_program itself; null when there is none. */
+const struct program *spec_reference_program(const kfarm_spec *spec);
+/* The reference is compiled with some config, since its source may need the macros. As `point`,
+ * this takes the problem's first valid config before any narrowing, so that narrowing keeps the
+ * reference's key. */
+#define SPEC_FIRST_CONFIG SIZE_MAX
+bool spec_reference_variant(const kfarm_spec *spec, size_t problem, size_t point,
+                            struct arena *arena, struct variant *variant, struct error *error);
+bool spec_reference_shape(const kfarm_spec *spec, size_t problem, size_t point,
+                          struct launch_shape *shape, struct error *error);
+
+enum spec_measure { SPEC_COST, SPEC_BYTES, SPEC_FLOPS };
+/* The `cost`, `bytes` or `flops` expression at a point; NAN when the spec has none. */
+bool spec_measure(const kfarm_spec *spec, enum spec_measure which, size_t point, double *number,
+                  struct error *error);
+/* How many of a problem's `count` configs `top_k` keeps; all of them when the spec has none. */
+size_t spec_top_k(const kfarm_spec *spec, size_t count);
+/* The problem values that select a winner: those named in `key`, or all of them. */
+struct kwargs spec_problem_key(const kfarm_spec *spec, size_t problem, struct arena *arena);
+
+#endif

@@ -1,0 +1,38 @@
+/* Frames: a 4-byte little-endian length, then one msgpack map. See docs/protocol.md. */
+#ifndef PROTOCOL_FRAME_H
+#define PROTOCOL_FRAME_H
+
+#include "protocol/pack.h"
+#include "protocol/unpack.h"
+
+enum {
+    PROTOCOL_VERSION = 1,
+    PROTOCOL_FD = 3, /* where a worker finds its socket */
+    FRAME_HEADER_BYTES = 4,
+    FRAME_LIMIT_BYTES = 64 * 1024 * 1024,
+};
+
+/* Empties `out` and opens the map, with its `type` and `id`. Add members through the result. */
+struct pack frame_begin(struct buf *out, const char *type, int64_t id);
+/* Closes the map and sets the length. Fails if the frame is over the limit. */
+bool frame_end(struct pack *pack, struct error *error);
+/* Blocks until the frame is sent. Never raises SIGPIPE. */
+bool frame_send(int fd, const struct buf *frame, struct error *error);
+
+/* Gathers one frame at a time from a descriptor, blocking or not. Zeroed is ready. */
+struct frame_reader {
+    struct buf bytes;
+    struct document message; /* after FRAME_READY, until the next call */
+};
+
+enum frame_state {
+    FRAME_READY,
+    FRAME_WAITING, /* the descriptor would block */
+    FRAME_CLOSED,  /* the other side closed between frames */
+    FRAME_BROKEN,  /* `error` says how; the stream cannot be used again */
+};
+
+enum frame_state frame_read(struct frame_reader *reader, int fd, struct error *error);
+void frame_reader_free(struct frame_reader *reader);
+
+#endif

@@ -1,0 +1,57 @@
+/* How one config of one problem is run and checked, with every expression worked out.
+ * All pointers are borrowed. */
+#ifndef PROTOCOL_LAUNCH_H
+#define PROTOCOL_LAUNCH_H
+
+#include "protocol/tensor.h"
+#include "protocol/value.h"
+
+enum arg_role { ROLE_IN, ROLE_OUT, ROLE_INOUT };
+
+enum fill_kind {
+    FILL_NONE,     /* as `fill`: the default for the dtype and role; as `expected`: nothing */
+    FILL_CONSTANT, /* a */
+    FILL_UNIFORM,  /* from a up to, but without, b */
+    FILL_NORMAL,   /* mean a, standard deviation b */
+    FILL_IOTA,     /* a + b * (row-major index) */
+    FILL_FILE,     /* .npy, or raw elements in row-major order */
+};
+
+struct fill {
+    enum fill_kind kind;
+    double a, b;
+    int64_t seed;
+    const char *path; /* absolute */
+};
+
+enum check_method {
+    CHECK_EACH, /* |x - y| <= atol + rtol * |y| for each element */
+    CHECK_SUM,  /* the sum of all |x - y| is at most atol */
+};
+
+struct launch_arg {
+    struct tensor tensor; /* a scalar uses its name and dtype alone */
+    bool is_scalar;
+    struct value value; /* of a scalar */
+    enum arg_role role;
+    struct fill fill;
+    const char *symbol; /* a __constant__ or __device__ variable that gets the data, or null */
+    bool symbol_only;   /* it is not also a parameter of the kernel */
+    struct fill expected;
+    enum check_method method;
+    double atol, rtol; /* negative: the default for the dtype */
+};
+
+struct launch_shape {
+    int64_t grid[3], block[3]; /* the grid counts blocks */
+    int64_t cluster[3];        /* all 0 when the launch names none */
+    int64_t shared_bytes;      /* dynamic */
+};
+
+struct launch {
+    struct launch_shape shape;
+    const struct launch_arg *args;
+    size_t arg_count;
+};
+
+#endif

@@ -1,0 +1,80 @@
+"""Fixtures for the tests that run the built command. KFARM_TEST_BUILD names the build."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("KFARM_TEST_BUILD", ROOT / "build")).resolve()
+
+
+class Project:
+    """A folder of sources with a cache and a home of its own."""
+
+    root = ROOT
+    build = BUILD
+
+    def __init__(self, folder):
+        self.dir = folder / "project"
+        self.cache = folder / "cache"
+        self.tmp = folder / "tmp"
+        self.dir.mkdir(parents=True)
+        self.tmp.mkdir()
+        toolkit = {"KFARM_NVRTC", "KFARM_CUDA_HOME"}
+        self.env = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("KFARM_", "XDG_")) or name in toolkit
+        }
+        self.env.update(HOME=str(folder / "home"), TMPDIR=str(self.tmp))
+
+    def write(self, name, text):
+        path = self.dir / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return path
+
+    def spec(self, code=None, name="kfarm.json", **fields):
+        """Writes a spec, for kernel `k` in k.cu unless it says otherwise, and `code` there."""
+        fields = {"source": "k.cu", "kernel": "k", **fields}
+        if code is not None:
+            self.write(Path(name).parent / fields["source"], code)
+        return self.write(name, json.dumps(fields))
+
+    def start(self, *args, env=None, **options):
+        """Starts kfarm. A variable that is None in `env` is removed."""
+        merged = {**self.env, "KFARM_CACHE_DIR": self.cache, **(env or {})}
+        defaults = {"cwd": self.dir, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            [str(BUILD / "bin/kfarm"), *map(str, args)],
+            env={name: str(value) for name, value in merged.items() if value is not None},
+            text=True,
+            **{**defaults, **options},
+        )
+
+    def run(self, *args, code=0, timeout=300, **options):
+        """Runs kfarm to its end, and checks its exit code unless `code` is None."""
+        with self.start(*args, **options) as process:
+            try:
+                out, err = process.communicate(timeout=timeout)
+            finally:
+                process.kill()
+        assert "Sanitizer" not in (err or ""), err
+        assert code is None or process.returncode == code, f"exit {process.returncode}\n{err}"
+        return subprocess.CompletedProcess(args, process.returncode, out, err)
+
+    def json(self, *args, **options):
+        """The command's --json output, with its messages added as "stderr"."""
+        done = self.run(*args, "--json", **options)
+        return {**json.loads(done.stdout), "stderr": done.stderr}
+
+    def precompile(self, *args, arch="sm_90", **options):
+        return self.json("precompile", *args, "--arch", arch, **options)
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path)
