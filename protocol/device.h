@@ -1,0 +1,162 @@
+/* The requests that use a GPU, and their replies. See docs/protocol.md.
+ *
+ * Requests are stateless: each carries its whole set-up, and a worker keeps modules, tensors and
+ * reference outputs only as a cache, so a new worker simply carries on. A worker serves one GPU.
+ * An `error` reply (ERROR_MACHINE) means that there is no driver, no such GPU, or that the clocks
+ * cannot be locked; all that concerns one config is a verdict. Hangs are left to the caller's
+ * timeout, which must allow for the context (seconds) and, once per problem, the reference.
+ *
+ * Every `pack` adds members to an open map. All pointers are borrowed; after `unpack`, from the
+ * arena. An `unpack` is false when the message is malformed. */
+#ifndef PROTOCOL_DEVICE_H
+#define PROTOCOL_DEVICE_H
+
+#include "protocol/launch.h"
+
+/* device_request in, device_info out. Makes no context. Uses `device` and `lock_mhz` alone. */
+#define DEVICE_INFO "device_info"
+/* device_request in, device_reply out. Does ahead of time what the first check would: makes the
+ * context, wakes the GPU, and with a candidate makes its tensors (its artifact may be null) and
+ * the reference's outputs. Optional. */
+#define DEVICE_PREPARE "device_prepare"
+/* device_request with one candidate in, device_reply out. Runs it once on pristine inputs and
+ * poisoned outputs, and looks at the outputs, the inputs and the guard bands. */
+#define DEVICE_CHECK "device_check"
+/* device_request with one or more candidates in, device_reply out. Takes their samples in turn:
+ * a b c a b c. Outputs are not checked, so send only candidates that passed a check. */
+#define DEVICE_TIME "device_time"
+
+enum { DEVICE_MAX_SAMPLES = 100000, DEVICE_MAX_CANDIDATES = 1024 };
+
+struct device_kernel {
+    const char *artifact; /* an absolute path */
+    const char *symbol;   /* null: the artifact's own */
+    /* The artifact's `binary`. A module that is loaded already is then used without reading the
+     * file, and a file with another binary is VERDICT_NO_ARTIFACT. All zero: read it each time. */
+    struct digest binary;
+};
+
+struct candidate {
+    struct device_kernel kernel;
+    struct launch launch; /* tensors may differ from one candidate to the next */
+    int64_t samples;      /* for DEVICE_TIME: exactly this many; 0: as the plan says */
+};
+
+enum timing_mode {
+    TIMING_COLD,  /* L2 is overwritten before each sample */
+    TIMING_WARM,  /* each sample follows a launch of the same candidate */
+    TIMING_GRAPH, /* a sample is the mean of several launches in one CUDA graph, with a warm L2 */
+    TIMING_MODE_COUNT,
+};
+
+/* Budgets are for each candidate, in the kernel's own time on the GPU. A candidate is always
+ * launched once before it is sampled; that launch counts as warm-up and sizes the budgets. */
+struct timing_plan {
+    enum timing_mode mode;
+    int64_t warmup_us, repeat_us;
+    int64_t min_samples, max_samples; /* bounds on what repeat_us buys; 0: 1 and the limit */
+};
+
+struct device_request {
+    int64_t device; /* the driver's ordinal */
+    /* Holds the SM clock here; -1: at the card's default application clock. It is held until a
+     * request has 0, which restores the clocks before it is answered, or until the worker ends,
+     * however it ends. */
+    int64_t lock_mhz;
+    /* Keeps the GPU busy this long first, to raise its clocks, unless this worker has done so
+     * before and has used the GPU within the last second. */
+    int64_t wake_ms;
+    const struct candidate *candidates;
+    size_t candidate_count;
+    /* Takes the candidate's arguments. An argument's own `expected` comes before it. Its outputs
+     * are worked out once for each distinct set of arguments. No artifact: there is none. */
+    struct device_kernel reference;
+    struct launch_shape reference_shape;
+    /* For DEVICE_CHECK in a worker started under compute-sanitizer: tensors get no guard bands,
+     * which would hide stray accesses from it, and outputs are not compared. */
+    bool bare;
+    struct timing_plan plan;
+};
+
+enum verdict {
+    VERDICT_OK,           /* right; or prepared; or timed */
+    VERDICT_UNCHECKED,    /* it ran and kept within its tensors; there was nothing to compare */
+    VERDICT_WRONG,        /* a mismatch, or a write to an input or outside a tensor */
+    VERDICT_FAULT,        /* the context is lost, and the worker retires after this reply */
+    VERDICT_LAUNCH_ERROR, /* this GPU cannot load or launch this config */
+    /* The spec's mistake: the arguments do not fit the kernel, a data file or the GPU's memory,
+     * or the reference cannot run. The worker retires if the reference faulted. */
+    VERDICT_BAD_INPUT,
+    VERDICT_NO_ARTIFACT, /* missing or damaged; build it again and repeat the request */
+    VERDICT_COUNT,
+};
+
+/* The first element that differs, in row-major order. */
+struct mismatch {
+    int64_t count; /* of elements that differ; 0: the rest is unset */
+    int64_t index;
+    double got, expected;
+};
+
+/* From NVML, while the samples were taken. All zero without NVML. */
+struct clock_report {
+    int64_t sm_mhz, memory_mhz, temperature_c;
+    const char *throttle; /* the reasons, separated by commas ("power cap"); null for none */
+};
+
+struct samples {
+    const double *us; /* in the order taken */
+    size_t count;
+};
+
+struct device_reply {
+    enum verdict verdict;
+    const char *message;  /* whole and fit to show, naming the argument; "" when all is well */
+    const char *argument; /* the one at fault, or null */
+    bool of_reference;    /* the verdict is about the reference, not the candidate */
+    /* Whom a verdict other than ok is about. -1: not known, as for a fault among interleaved
+     * candidates; time them one at a time to find out. */
+    int64_t candidate;
+    struct mismatch mismatch;
+    int64_t bytes_needed, bytes_allowed; /* of shared memory, or of the GPU's; otherwise 0 */
+    double launch_us;                    /* the checked launch; rough, and never a sample */
+    const struct samples *samples;       /* one for each candidate, after an ok DEVICE_TIME */
+    size_t samples_count;
+    double tick_us; /* the timer's step */
+    struct clock_report clocks;
+};
+
+struct device_info {
+    const char *name, *arch; /* "NVIDIA H100 80GB HBM3", "sm_90" */
+    const char *driver;      /* "580.65.06"; without NVML, the CUDA version that it serves */
+    int64_t cuda_version;    /* 13000 */
+    int64_t device_count, major, minor, sm_count;
+    int64_t max_threads, max_block[3], max_grid[3];
+    int64_t max_shared_bytes; /* static plus dynamic for one block, after opting in */
+    int64_t max_registers;    /* for one block */
+    int64_t has_clusters;
+    int64_t l2_bytes, sm_khz, memory_khz, bus_bits; /* the clocks are the peak ones */
+    int64_t total_bytes, free_bytes;                /* without NVML, free is the total */
+};
+
+/* "cold", "warm", "graph". */
+const char *timing_mode_name(enum timing_mode mode);
+
+void device_request_pack(struct pack *pack, const struct device_request *request);
+bool device_request_unpack(const msgpack_object *map, struct arena *arena,
+                           struct device_request *request);
+void device_reply_pack(struct pack *pack, const struct device_reply *reply);
+bool device_reply_unpack(const msgpack_object *map, struct arena *arena,
+                         struct device_reply *reply);
+void device_info_pack(struct pack *pack, const struct device_info *info);
+bool device_info_unpack(const msgpack_object *map, struct arena *arena, struct device_info *info);
+
+/* Equal launches give equal bytes, so these serve as keys too. A data file appears by its path
+ * alone: add its content to a key that outlives the run. */
+void launch_pack(struct pack *pack, const char *key, const struct launch *launch);
+void launch_arg_pack(struct pack *pack, const char *key, const struct launch_arg *arg);
+void launch_shape_pack(struct pack *pack, const char *key, const struct launch_shape *shape);
+bool launch_unpack(const msgpack_object *map, struct arena *arena, struct launch *launch);
+bool launch_shape_unpack(const msgpack_object *map, struct launch_shape *shape);
+
+#endif
