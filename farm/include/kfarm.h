@@ -8,5 +8,6 @@
 #include "kfarm/settings.h"
 #include "kfarm/spec.h"
 #include "kfarm/sweep.h"
+#include "kfarm/tune.h"
 
 #endif
