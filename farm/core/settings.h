@@ -5,11 +5,12 @@
 #include "base/text.h"
 #include "kfarm.h"
 
-/* Paths are absolute. A string that is not set is null. */
+/* Paths are absolute, but `nvrtc` may be "none", and `driver` and `nvml` a bare name for dlopen.
+ * A string that is not set is null. */
 struct settings {
-    const char *home, *cache_dir;
-    struct strings prebuilt; /* read-only caches, searched first */
-    bool cache;              /* false: a temporary one, removed with the farm */
+    const char *home, *cache_dir; /* null if no folder is known: see settings_cache_dir */
+    struct strings prebuilt;      /* read-only caches, searched first */
+    bool cache;                   /* false: a temporary one, removed with the farm */
     bool cache_only, always_compile;
     int64_t cache_max_bytes; /* 0: no cap */
 
@@ -32,5 +33,13 @@ struct settings {
     kfarm_log_level log_level;
     const char *log_file, *dump_dir, *override_dir, *trace;
 };
+
+/* `given` may be null. Every string is copied into the arena. */
+bool settings_resolve(const kfarm_settings *given, struct arena *arena, struct settings *settings,
+                      struct error *error);
+/* `cache_dir`, or null and an error that says how to name one. */
+const char *settings_cache_dir(const struct settings *settings, struct error *error);
+/* The URL without its password, fit for a message. */
+const char *settings_mask_url(struct arena *arena, const char *url);
 
 #endif

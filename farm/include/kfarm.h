@@ -5,6 +5,7 @@
 
 #include "kfarm/common.h"
 #include "kfarm/farm.h"
+#include "kfarm/json.h"
 #include "kfarm/settings.h"
 #include "kfarm/spec.h"
 #include "kfarm/sweep.h"

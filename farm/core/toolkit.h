@@ -1,0 +1,16 @@
+/* Finds NVRTC, its headers and kfarm's worker on this machine. See docs/settings.md. */
+#ifndef FARM_CORE_TOOLKIT_H
+#define FARM_CORE_TOOLKIT_H
+
+#include "farm/core/settings.h"
+#include "protocol/compile.h"
+
+/* Fills in all but the digest, from file names alone: nothing is loaded or run. With no compiler
+ * it zeroes `toolchain` and fails as ERROR_MACHINE, saying where it looked and what to install. */
+bool toolkit_find(const struct settings *settings, struct arena *arena, struct toolchain *toolchain,
+                  struct error *error);
+/* The absolute path of kfarm-worker, or null. */
+const char *toolkit_worker(const struct settings *settings, struct arena *arena,
+                           struct error *error);
+
+#endif
