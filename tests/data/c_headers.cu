@@ -47,8 +47,6 @@ __global__ void k(float *x, int i) {
     std::memcpy(x, x + 8, offsetof(float2, y));
     x[2] = sqrt(x[2]) + std::pow(x[3], 2.0) + std::fabs(i) + min(i, 2) + std::min({i, 4, 5});
     x[3] = std::isnan(x[3]) ? HUGE_VALF : std::expf(x[3]) * M_PI + FLT_MAX;
-#ifndef NO_INFINITY
     x[4] = i ? -INFINITY : NAN;
-#endif
     std::printf("%" PRId64 "\n", int64_t{i});
 }

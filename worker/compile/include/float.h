@@ -2,6 +2,8 @@
 #ifndef _KFARM_FLOAT_H
 #define _KFARM_FLOAT_H
 
+#include "kfarm_macros.h"
+
 #ifndef FLT_MAX
 #define FLT_RADIX 2
 #define FLT_MANT_DIG 24

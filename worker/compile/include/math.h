@@ -2,6 +2,8 @@
 #ifndef _KFARM_MATH_H
 #define _KFARM_MATH_H
 
+#include "kfarm_macros.h"
+
 #ifndef INFINITY
 #define INFINITY __builtin_bit_cast(float, 0x7f800000)
 #endif

@@ -2,6 +2,7 @@
 #ifndef _KFARM_STDINT_H
 #define _KFARM_STDINT_H
 
+#include "kfarm_macros.h"
 #include "limits.h"
 
 typedef signed char int8_t, int_least8_t, int_fast8_t;
