@@ -26,9 +26,8 @@ __device__ void stage(half *to, const half *from, int stride) {
     }
 }
 
-__global__ void __launch_bounds__(threads)
-    gemm(float *__restrict__ c, const half *__restrict__ a, const half *__restrict__ b, int n,
-         int k) {
+__global__ void __launch_bounds__(threads) gemm(float *__restrict__ c, const half *__restrict__ a,
+                                                const half *__restrict__ b, int n, int k) {
     __shared__ __align__(32) half a_tile[TILE_M * a_pitch];
     __shared__ __align__(32) half b_tile[TILE_K * b_pitch];
     const size_t top = blockIdx.y * TILE_M, left = blockIdx.x * TILE_N;

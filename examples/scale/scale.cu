@@ -1,8 +1,6 @@
 // y = alpha * x. Every param is a template argument, and there are no headers to parse.
 
-template <typename T, int WIDTH> struct alignas(WIDTH * sizeof(T)) Pack {
-    T values[WIDTH];
-};
+template <typename T, int WIDTH> struct alignas(WIDTH * sizeof(T)) Pack { T values[WIDTH]; };
 
 // Each thread moves PACKS packs of WIDTH elements. A block's packs lie side by side, or a whole
 // grid apart if SPREAD.

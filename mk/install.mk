@@ -1,0 +1,34 @@
+# `make install` and `make dist`. Every installed file finds the others by relative paths.
+
+DIST ?= $(BUILD)/dist
+fill_in = sed -e 's|@VERSION@|$(VERSION)|' -e 's|@SONAME@|$(SONAME)|' -e 's|@LIBS@|$(strip $(LIBS))|'
+
+# Lays everything out under the folder $(1).
+define install_into
+install -D -m 755 -t "$(1)/bin" $(BUILD)/bin/kfarm $(BUILD)/bin/kfarm-worker
+install -D -m 755 -t "$(1)/lib" $(BUILD)/lib/$(SONAME)
+ln -sf $(SONAME) "$(1)/lib/libkfarm.so"
+install -m 644 -t "$(1)/lib" $(BUILD)/lib/libkfarm.a
+install -D -m 644 -t "$(1)/include" farm/include/kfarm.h
+install -D -m 644 -t "$(1)/include/kfarm" farm/include/kfarm/*.h
+install -D -m 644 -t "$(1)/share/kfarm/include" $(HEADERS)
+install -D -m 644 -t "$(1)/share/doc/kfarm" LICENSE $(wildcard README.md)
+install -D -m 644 -t "$(1)/lib/pkgconfig" $(BUILD)/gen/kfarm.pc
+install -D -m 644 -t "$(1)/lib/cmake/kfarm" $(BUILD)/gen/kfarm-config*.cmake
+endef
+
+PACKAGE_FILES := $(patsubst packaging/%.in,$(BUILD)/gen/%,$(wildcard packaging/*.in))
+$(PACKAGE_FILES): $(BUILD)/gen/%: packaging/%.in Makefile farm/include/kfarm/common.h
+	@mkdir -p $(@D)
+	$(fill_in) $< >$@
+
+.PHONY: install dist
+install: all $(PACKAGE_FILES)
+	$(call install_into,$(DESTDIR)$(PREFIX))
+
+# The static library is left out: it is of no use without its dependencies' own.
+dist: all $(PACKAGE_FILES)
+	rm -rf $(DIST)
+	$(call install_into,$(DIST))
+	rm $(DIST)/lib/libkfarm.a
+	packaging/relocate $(DIST)
