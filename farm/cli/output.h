@@ -6,12 +6,18 @@
 #include "base/error.h"
 #include "kfarm.h"
 
+/* Called first by main(). */
+void output_start(void);
+
 /* Lines on stderr, above the progress bar. The final newline is added. */
 void output_note(const char *format, ...) PRINTF_LIKE(1, 2);
 /* Says "kfarm: <message>" and returns `status`. */
 kfarm_status output_error(kfarm_status status, const char *format, ...) PRINTF_LIKE(2, 3);
 /* Passes on a library call's status, after saying kfarm_last_error if it is an error. */
 kfarm_status output_check(kfarm_status status);
+
+/* "s", unless `count` is 1. */
+const char *plural(size_t count);
 
 /* A kfarm_writer for stdout; `user` is unused. When a call fails because of it, there is no need
  * to say so: output_finish does. */

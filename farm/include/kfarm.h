@@ -4,6 +4,7 @@
 #define KFARM_H
 
 #include "kfarm/common.h"
+#include "kfarm/doctor.h"
 #include "kfarm/farm.h"
 #include "kfarm/json.h"
 #include "kfarm/settings.h"

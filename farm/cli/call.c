@@ -1,0 +1,107 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "farm/cli/arguments.h"
+#include "farm/cli/output.h"
+
+#define DEFAULT_SPEC "kfarm.json"
+
+const char *call_text(const struct call *call, const char *name) {
+    for (size_t i = call->flags.count; i-- > 0;)
+        if (strcmp(call->flags.items[i].name, name) == 0)
+            return call->flags.items[i].value;
+    return NULL;
+}
+
+struct strings call_texts(struct call *call, const char *name) {
+    const char **values = arena_alloc(&call->arena, call->flags.count, sizeof *values);
+    size_t count = 0;
+    for (size_t i = 0; i < call->flags.count; i++)
+        if (strcmp(call->flags.items[i].name, name) == 0)
+            values[count++] = call->flags.items[i].value;
+    return (struct strings){values, count};
+}
+
+bool call_switch(const struct call *call, const char *name, bool fallback) {
+    const char *value = call_text(call, name);
+    return value ? strcmp(value, "on") == 0 : fallback;
+}
+
+kfarm_status call_integer(const struct call *call, const char *name, int64_t least, int64_t most,
+                          int64_t *number) {
+    const char *text = call_text(call, name);
+    if (!text)
+        return KFARM_OK;
+    char *end;
+    errno = 0;
+    int64_t value = strtoll(text, &end, 10);
+    if (end == text || *end || errno || value < least || value > most)
+        return output_error(KFARM_ERROR_INPUT,
+                            "--%s: '%s' is not a whole number from %" PRId64 " to %" PRId64, name,
+                            text, least, most);
+    *number = value;
+    return KFARM_OK;
+}
+
+kfarm_status call_real(const struct call *call, const char *name, double least, double most,
+                       double *number) {
+    const char *text = call_text(call, name);
+    if (!text)
+        return KFARM_OK;
+    char *end;
+    double value = strtod(text, &end);
+    if (end == text || *end || !(value >= least && value <= most))
+        return output_error(KFARM_ERROR_INPUT, "--%s: '%s' is not a number from %g to %g", name,
+                            text, least, most);
+    *number = value;
+    return KFARM_OK;
+}
+
+kfarm_status call_specs(struct call *call, size_t first, struct specs *specs) {
+    struct strings paths = {(const char *const[]){DEFAULT_SPEC}, 1};
+    if (call->operands.count > first)
+        paths = (struct strings){call->operands.items + first, call->operands.count - first};
+    else if (access(DEFAULT_SPEC, F_OK) != 0)
+        return output_error(KFARM_ERROR_INPUT,
+                            "no spec was named, and there is no " DEFAULT_SPEC " in this folder");
+    struct strings narrow = call_texts(call, "set");
+    kfarm_spec_options options = {
+        .size = sizeof options, .narrow = narrow.items, .narrow_count = narrow.count};
+    call->specs.items = arena_alloc(&call->arena, paths.count, sizeof *call->specs.items);
+    /* Goes on past a bad file, so that one run names them all. */
+    kfarm_status status = KFARM_OK;
+    for (size_t i = 0; i < paths.count; i++) {
+        kfarm_spec *spec = NULL;
+        kfarm_status loaded = output_check(kfarm_spec_load(paths.items[i], &options, &spec));
+        if (loaded == KFARM_OK)
+            call->specs.items[call->specs.count++] = spec;
+        else
+            status = loaded;
+    }
+    *specs = call->specs;
+    return status;
+}
+
+static void print_message(void *user, kfarm_log_level level, const char *message) {
+    (void)user;
+    output_note("kfarm: %s%s", level == KFARM_LOG_WARNING ? "warning: " : "", message);
+}
+
+kfarm_status call_farm(struct call *call, kfarm_farm **farm) {
+    kfarm_farm_options options = {
+        .size = sizeof options, .settings = call->settings, .log = print_message};
+    kfarm_status status = call->farm ? KFARM_OK : output_check(kfarm_create(&options, &call->farm));
+    *farm = call->farm;
+    return status;
+}
+
+void call_free(struct call *call) {
+    kfarm_destroy(call->farm);
+    for (size_t i = 0; i < call->specs.count; i++)
+        kfarm_spec_free(call->specs.items[i]);
+    kfarm_settings_free(call->settings);
+    free(call->flags.items);
+    arena_free(&call->arena);
+}

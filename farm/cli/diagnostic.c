@@ -1,0 +1,150 @@
+#include "farm/cli/diagnostic.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/file.h"
+
+/* A folder with one of these in it is the root of a library's headers. */
+static const char *const LIBRARY_MARKS[] = {"cuda_fp16.h", "cuda/std/type_traits",
+                                            "crt/host_defines.h", "cutlass/cutlass.h"};
+
+static bool looks_like_library(const char *path, struct arena *arena) {
+    /* A log from another machine's toolkit names files that are not here. */
+    if (!file_is_regular(path) || strstr(path, "/share/kfarm/include/"))
+        return true;
+    char *dir = arena_strdup(arena, path);
+    for (char *slash; (slash = strrchr(dir, '/')) && slash != dir;) {
+        *slash = '\0';
+        for (size_t i = 0; i < COUNT_OF(LIBRARY_MARKS); i++)
+            if (file_is_regular(path_join(arena, dir, LIBRARY_MARKS[i])))
+                return true;
+    }
+    return false;
+}
+
+/* Logs show the main source by its name alone. */
+static bool is_users(struct diagnostic_reader *reader, const char *file) {
+    static char yes, no;
+    if (file[0] != '/')
+        return !text_starts_with(file, "__nv");
+    struct map_entry *entry = map_put(reader->libraries, file, strlen(file));
+    if (!entry->value)
+        entry->value = looks_like_library(file, reader->arena) ? &yes : &no;
+    return entry->value == &no;
+}
+
+static const char *take_line(struct diagnostic_reader *reader) {
+    size_t size = strcspn(reader->rest, "\n");
+    const char *line = arena_copy(reader->arena, reader->rest, size);
+    reader->rest += size + (reader->rest[size] == '\n');
+    return line;
+}
+
+/* "error: text", "warning #177-D: text" or "error   : text". */
+static bool parse_severity(const char *text, struct diagnostic *diagnostic) {
+    static const char *const WORDS[] = {"warning", "error", "catastrophic error", "fatal",
+                                        "internal error"};
+    const char *colon = strchr(text, ':');
+    for (size_t i = 0; colon && i < COUNT_OF(WORDS); i++) {
+        if (text_starts_with(text, WORDS[i])) {
+            diagnostic->is_error = i > 0;
+            diagnostic->message = colon + 1 + strspn(colon + 1, " ");
+            return true;
+        }
+    }
+    return false;
+}
+
+/* "k.cu(12): error: text". The file's name may have parentheses of its own. */
+static bool parse_located(const char *line, struct arena *arena, struct diagnostic *diagnostic) {
+    for (const char *open = strchr(line, '('); open; open = strchr(open + 1, '(')) {
+        char *end;
+        long number = strtol(open + 1, &end, 10);
+        if (end > open + 1 && text_starts_with(end, "): ") && parse_severity(end + 3, diagnostic)) {
+            diagnostic->place =
+                (struct place){arena_copy(arena, line, (size_t)(open - line)), number};
+            return true;
+        }
+    }
+    return false;
+}
+
+/* "ptxas error   : text", "ptxas application ptx input, line 21; error   : text", "nvrtc: error:
+ * text" or "error: text". */
+static bool parse_unlocated(const char *line, struct diagnostic *diagnostic) {
+    const char *semicolon = text_starts_with(line, "ptxas ") ? strstr(line, "; ") : NULL;
+    const char *space = strchr(line, ' ');
+    return parse_severity(line, diagnostic) || (space && parse_severity(space + 1, diagnostic)) ||
+           (semicolon && parse_severity(semicolon + 2, diagnostic));
+}
+
+/* `instantiation of ... at line 4 of k.cu`, from the innermost outwards. The compiler leaves out
+ * the file when it is the diagnostic's own. */
+static void read_context(struct diagnostic_reader *reader, const char *line,
+                         struct diagnostic *diagnostic) {
+    static const char MARK[] = " at line ";
+    const char *last = NULL;
+    for (const char *at = line; (at = strstr(at, MARK)); at++)
+        last = at;
+    if (!last || diagnostic->user.file)
+        return;
+    char *end;
+    long number = strtol(last + strlen(MARK), &end, 10);
+    if (text_starts_with(end, " of ") && is_users(reader, end + 4))
+        diagnostic->user = (struct place){end + 4, number};
+}
+
+static bool is_caret(const char *line) {
+    return strcmp(line + strspn(line, " \t"), "^") == 0;
+}
+
+/* The indented lines that follow a diagnostic's first. */
+static void read_details(struct diagnostic_reader *reader, struct diagnostic *diagnostic) {
+    const char *previous = NULL;
+    bool in_context = false;
+    while (*reader->rest == ' ' || *reader->rest == '\t') {
+        const char *line = take_line(reader);
+        if (previous && !*diagnostic->excerpt && is_caret(line))
+            diagnostic->excerpt = arena_printf(reader->arena, "%s\n%s", previous, line);
+        in_context |= text_starts_with(line + strspn(line, " "), "detected during");
+        if (in_context)
+            read_context(reader, line, diagnostic);
+        previous = line;
+    }
+}
+
+bool diagnostic_next(struct diagnostic_reader *reader, struct diagnostic *diagnostic) {
+    while (*reader->rest) {
+        *diagnostic = (struct diagnostic){.excerpt = ""};
+        const char *line = take_line(reader);
+        if (isspace((unsigned char)*line) ||
+            !(parse_located(line, reader->arena, diagnostic) || parse_unlocated(line, diagnostic)))
+            continue;
+        if (diagnostic->place.file && is_users(reader, diagnostic->place.file))
+            diagnostic->user = diagnostic->place;
+        read_details(reader, diagnostic);
+        return true;
+    }
+    return false;
+}
+
+const char *diagnostic_cause(const struct diagnostic *diagnostic, struct arena *arena) {
+    struct place place = diagnostic->user.file ? diagnostic->user : diagnostic->place;
+    char *shape = arena_strdup(arena, diagnostic->message), *to = shape;
+    for (const char *from = diagnostic->message; *from;) {
+        size_t size = 0;
+        while (isalnum((unsigned char)from[size]) || from[size] == '_')
+            size++;
+        if (isdigit((unsigned char)*from) || text_starts_with(from, "_Z")) {
+            *to++ = '#';
+        } else {
+            size += !size;
+            to = mempcpy(to, from, size);
+        }
+        from += size;
+    }
+    *to = '\0';
+    return arena_printf(arena, "%d %s:%ld %s", diagnostic->is_error, place.file ? place.file : "",
+                        place.line, shape);
+}
