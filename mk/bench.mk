@@ -1,0 +1,7 @@
+# Programs that the scripts in bench/ run. `make bench` builds them.
+
+BENCH_PROGRAMS += $(BUILD)/bench/jobs
+
+$(BUILD)/bench/jobs: $(BUILD)/obj/bench/jobs.o $(FARM_OBJECTS) $(BUILD)/obj/common.a
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) $^ $(LIBS) -o $@
