@@ -15,4 +15,9 @@ handler_fn device_handle_info, device_handle_prepare, device_handle_check, devic
 bool device_load_check(int device, struct bytes image, const char *symbol, const char *arch,
                        struct error *error);
 
+/* The worker's main passes `kfarm-worker --keep-clocks BUS_ID MHZ` here first, and exits with the
+ * result. See clocks.h. */
+#define DEVICE_KEEPER_FLAG "--keep-clocks"
+int device_keep_clocks(const char *bus_id, const char *mhz);
+
 #endif

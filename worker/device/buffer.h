@@ -1,0 +1,44 @@
+/* A tensor's memory on the GPU, between two guard bands, and kept in the stock. A sealed buffer
+ * has a checksum, and must never change again. */
+#ifndef WORKER_DEVICE_BUFFER_H
+#define WORKER_DEVICE_BUFFER_H
+
+#include "worker/device/gpu.h"
+#include "worker/device/stock.h"
+
+struct buffer {
+    struct stock_item item;
+    struct element_pass layout; /* with `data`, and no kind */
+    uint64_t base;
+    int64_t span_bytes;
+    bool has_gaps, guarded, sealed;
+    u64 checksum;
+    uint64_t
+        trusted_since; /* the number of buffer_distrust_all calls when it was last seen whole */
+    /* For expected values: */
+    double typical;    /* magnitude */
+    int64_t unwritten; /* elements that the reference leaves alone */
+};
+
+/* Null when absent, or no longer whole. */
+struct buffer *buffer_find(struct task *task, const struct digest *key);
+/* Every byte starts as the guard pattern. Null on failure. */
+struct buffer *buffer_create(struct task *task, const struct digest *key,
+                             const struct tensor *tensor);
+/* Takes the checksum of what has been queued. */
+bool buffer_seal(struct task *task, struct buffer *buffer);
+/* A kernel that went wrong may have written anywhere, so each buffer is scanned before reuse. */
+void buffer_distrust_all(void);
+/* Drops old items from the stock until the allocation fits. */
+bool buffer_allocate(struct task *task, const char *argument, int64_t bytes, uint64_t *address);
+
+/* A pass over the elements. `other` may be null. */
+struct element_pass buffer_pass(const struct buffer *buffer, enum pass_kind kind,
+                                const struct buffer *other);
+/* Queues a scan. It destroys the elements of an unsealed buffer that has gaps. */
+void buffer_queue_scan(const struct buffer *buffer, struct tally *result);
+/* What a scan found, or null if the buffer is whole. */
+const char *buffer_damage(const struct buffer *buffer, const struct tally *scan,
+                          struct arena *arena);
+
+#endif

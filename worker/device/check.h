@@ -1,0 +1,11 @@
+/* Runs a candidate once and judges what it did. See docs/checking.md. */
+#ifndef WORKER_DEVICE_CHECK_H
+#define WORKER_DEVICE_CHECK_H
+
+#include "worker/device/gpu.h"
+
+bool check_candidate(struct task *task, const struct candidate *candidate);
+/* Makes all that a check needs but the candidate's own kernel. */
+bool check_prepare(struct task *task, const struct candidate *candidate);
+
+#endif

@@ -1,0 +1,14 @@
+/* Locked clocks outlive the process that locked them, and a hung worker ends by SIGKILL. So a
+ * keeper, a process in a session of its own, locks them, and restores them when the worker's end
+ * of their socket closes. */
+#ifndef WORKER_DEVICE_CLOCKS_H
+#define WORKER_DEVICE_CLOCKS_H
+
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* `mhz` is a request's lock_mhz. Fails as ERROR_MACHINE. */
+bool clocks_hold(const char *bus_id, int64_t mhz, struct error *error);
+
+#endif

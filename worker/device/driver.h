@@ -1,0 +1,112 @@
+/* The CUDA driver's entry points, declared here so that kfarm builds without cuda.h. Each returns
+ * a CUresult. Handles are `void *`, and device addresses are uint64_t. */
+#ifndef WORKER_DEVICE_DRIVER_H
+#define WORKER_DEVICE_DRIVER_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+enum {
+    CU_INVALID_VALUE = 1,
+    CU_OUT_OF_MEMORY = 2,
+    CU_HOST_MEMORY_MAPPED = 2,
+    CU_CAPTURE_RELAXED = 2,
+    CU_LAUNCH_CLUSTER_SIZE = 4,
+};
+
+enum cu_device_attribute {
+    CU_DEVICE_MAX_THREADS = 1,
+    CU_DEVICE_MAX_BLOCK_X = 2, /* then y and z */
+    CU_DEVICE_MAX_GRID_X = 5,
+    CU_DEVICE_MAX_REGISTERS = 12,
+    CU_DEVICE_SM_KHZ = 13,
+    CU_DEVICE_SM_COUNT = 16,
+    CU_DEVICE_MEMORY_KHZ = 36,
+    CU_DEVICE_BUS_BITS = 37,
+    CU_DEVICE_L2_BYTES = 38,
+    CU_DEVICE_MAJOR = 75,
+    CU_DEVICE_MINOR = 76,
+    CU_DEVICE_MAX_SHARED_BYTES = 97,
+    CU_DEVICE_HAS_CLUSTERS = 120,
+};
+
+enum cu_function_attribute {
+    CU_FUNCTION_MAX_THREADS = 0,
+    CU_FUNCTION_STATIC_SHARED_BYTES = 1,
+    CU_FUNCTION_REGISTERS = 4,
+    CU_FUNCTION_MAX_DYNAMIC_SHARED_BYTES = 8,
+    CU_FUNCTION_LARGE_CLUSTERS = 14,
+};
+
+struct cu_launch_attribute {
+    int id;
+    _Alignas(8) unsigned value[16];
+};
+
+struct cu_launch {
+    unsigned grid[3], block[3], shared_bytes;
+    void *stream;
+    struct cu_launch_attribute *attributes;
+    unsigned attribute_count;
+};
+
+/* X(name, the suffix of its symbol, whether a CUDA 12.0 driver lacks it, parameters...) */
+#define DRIVER_FUNCTIONS(X)                                                                        \
+    X(cuInit, , false, unsigned flags)                                                             \
+    X(cuDriverGetVersion, , false, int *version)                                                   \
+    X(cuGetErrorString, , false, int result, const char **text)                                    \
+    X(cuDeviceGetCount, , false, int *count)                                                       \
+    X(cuDeviceGet, , false, int *device, int ordinal)                                              \
+    X(cuDeviceGetName, , false, char *name, int size, int device)                                  \
+    X(cuDeviceGetPCIBusId, , false, char *id, int size, int device)                                \
+    X(cuDeviceGetAttribute, , false, int *value, int attribute, int device)                        \
+    X(cuDeviceTotalMem, _v2, false, size_t *bytes, int device)                                     \
+    X(cuDevicePrimaryCtxRetain, , false, void **context, int device)                               \
+    X(cuCtxSetCurrent, , false, void *context)                                                     \
+    X(cuMemGetInfo, _v2, false, size_t *free_bytes, size_t *total_bytes)                           \
+    X(cuMemAlloc, _v2, false, uint64_t *address, size_t bytes)                                     \
+    X(cuMemFree, _v2, false, uint64_t address)                                                     \
+    X(cuMemHostAlloc, , false, void **memory, size_t bytes, unsigned flags)                        \
+    X(cuMemHostGetDevicePointer, _v2, false, uint64_t *address, void *memory, unsigned flags)      \
+    X(cuMemsetD8Async, , false, uint64_t to, unsigned char byte, size_t bytes, void *stream)       \
+    X(cuMemcpyHtoDAsync, _v2, false, uint64_t to, const void *from, size_t bytes, void *stream)    \
+    X(cuMemcpyDtoHAsync, _v2, false, void *to, uint64_t from, size_t bytes, void *stream)          \
+    X(cuMemcpyDtoDAsync, _v2, false, uint64_t to, uint64_t from, size_t bytes, void *stream)       \
+    X(cuModuleLoadData, , false, void **module, const void *image)                                 \
+    X(cuModuleUnload, , false, void *module)                                                       \
+    X(cuModuleGetFunction, , false, void **function, void *module, const char *name)               \
+    X(cuModuleGetGlobal, _v2, false, uint64_t *address, size_t *bytes, void *module,               \
+      const char *name)                                                                            \
+    X(cuFuncGetAttribute, , false, int *value, int attribute, void *function)                      \
+    X(cuFuncSetAttribute, , false, void *function, int attribute, int value)                       \
+    X(cuFuncGetParamInfo, , true, void *function, size_t index, size_t *offset, size_t *bytes)     \
+    X(cuLaunchKernelEx, , false, const struct cu_launch *launch, void *function, void **params,    \
+      void **extra)                                                                                \
+    X(cuStreamCreate, , false, void **stream, unsigned flags)                                      \
+    X(cuStreamSynchronize, , false, void *stream)                                                  \
+    X(cuStreamBeginCapture, _v2, false, void *stream, int mode)                                    \
+    X(cuStreamEndCapture, , false, void *stream, void **graph)                                     \
+    X(cuGraphInstantiateWithFlags, , false, void **ready, void *graph, unsigned long long flags)   \
+    X(cuGraphLaunch, , false, void *ready, void *stream)                                           \
+    X(cuGraphExecDestroy, , false, void *ready)                                                    \
+    X(cuGraphDestroy, , false, void *graph)                                                        \
+    X(cuEventCreate, , false, void **event, unsigned flags)                                        \
+    X(cuEventRecord, , false, void *event, void *stream)                                           \
+    X(cuEventElapsedTime, , false, float *ms, void *start, void *end)
+
+struct driver {
+#define X(name, suffix, optional, ...) int (*name)(__VA_ARGS__); /* NOLINT(bugprone-macro-*) */
+    DRIVER_FUNCTIONS(X)
+#undef X
+};
+
+/* Filled by driver_load. */
+extern struct driver driver;
+
+/* Loads and starts the driver, once. Fails as ERROR_MACHINE. */
+bool driver_load(struct error *error);
+const char *driver_explain(int result);
+
+#endif

@@ -1,0 +1,110 @@
+#include "worker/device/fill.h"
+
+#include <unistd.h>
+
+#include "worker/device/datafile.h"
+#include "worker/device/number.h"
+
+enum { UPLOAD_CHUNK_BYTES = 4 * 1024 * 1024 };
+
+struct tensor fill_contiguous(const struct tensor *tensor) {
+    struct tensor contiguous = *tensor;
+    contiguous.align = TENSOR_DEFAULT_ALIGN;
+    tensor_make_contiguous(&contiguous);
+    return contiguous;
+}
+
+static bool upload(struct task *task, const struct datafile *file, const char *name, uint64_t to,
+                   int64_t bytes) {
+    char *chunk = mem_resize(NULL, UPLOAD_CHUNK_BYTES, 1);
+    bool ok = true;
+    for (int64_t done = 0; ok && done < bytes; done += UPLOAD_CHUNK_BYTES) {
+        size_t size = bytes - done < UPLOAD_CHUNK_BYTES ? bytes - done : UPLOAD_CHUNK_BYTES;
+        ok = datafile_read(file, chunk, size) ||
+             task_fail(task, VERDICT_BAD_INPUT, name, "its file could not be read to the end");
+        if (ok)
+            gpu_note(driver.cuMemcpyHtoDAsync(to + done, chunk, size, gpu.stream));
+        ok = ok && gpu_wait(task);
+    }
+    free(chunk);
+    return ok;
+}
+
+static bool copy_file(struct task *task, const struct buffer *buffer, const struct tensor *tensor,
+                      const struct datafile *file) {
+    struct element_pass pass = buffer_pass(buffer, PASS_SCATTER, NULL);
+    int64_t bytes = pass.count * pass.format.bytes;
+    if (!bytes || (!pass.rank && !file->column_major))
+        return upload(task, file, tensor->name, pass.data, bytes);
+    if (file->column_major) {
+        pass.rank = (int)tensor->rank;
+        for (size_t i = 0; i < tensor->rank; i++) {
+            pass.shape[i] = tensor->shape[tensor->rank - 1 - i];
+            pass.stride[i] = tensor->stride[tensor->rank - 1 - i];
+        }
+    }
+    uint64_t staging;
+    if (!buffer_allocate(task, tensor->name, bytes, &staging))
+        return false;
+    pass.other = staging;
+    bool ok = upload(task, file, tensor->name, staging, bytes);
+    if (ok)
+        gpu_queue_elements(pass);
+    ok = ok && gpu_wait(task);
+    driver.cuMemFree(staging);
+    return ok;
+}
+
+static bool fill_from_file(struct task *task, const struct buffer *buffer,
+                           const struct tensor *tensor, const char *path) {
+    struct datafile file;
+    struct error error;
+    if (!datafile_open(path, tensor, &file, &error))
+        return task_fail(task, VERDICT_BAD_INPUT, tensor->name, "%s", error.message);
+    bool ok = copy_file(task, buffer, tensor, &file);
+    close(file.fd);
+    return ok;
+}
+
+/* Floats are centred, so that long sums stay in range. Integers are small, since they may be
+ * indices or counts. */
+static struct fill default_fill(enum dtype dtype, int64_t seed) {
+    bool floating = dtype_info(dtype)->class == DTYPE_FLOATING;
+    double end = floating ? 1 : dtype == DTYPE_BOOL ? 2 : 16;
+    return (struct fill){.kind = FILL_UNIFORM, .a = floating ? -1 : 0, .b = end, .seed = seed};
+}
+
+static bool generate(struct task *task, const struct buffer *buffer, const struct tensor *tensor,
+                     struct fill fill) {
+    static const enum pass_kind kinds[] = {[FILL_CONSTANT] = PASS_BITS,
+                                           [FILL_UNIFORM] = PASS_UNIFORM,
+                                           [FILL_NORMAL] = PASS_NORMAL,
+                                           [FILL_IOTA] = PASS_IOTA};
+    if (fill.kind == FILL_NONE)
+        fill = default_fill(tensor->dtype, fill.seed);
+    struct element_pass pass = buffer_pass(buffer, kinds[fill.kind], NULL);
+    pass.a = fill.a;
+    pass.b = fill.b;
+    /* The name is part of the seed, so that two inputs are never equal by default. */
+    pass.bits = mix_bits((u64)fill.seed);
+    for (const char *c = tensor->name; *c; c++)
+        pass.bits = mix_bits(pass.bits + (unsigned char)*c);
+    struct error error;
+    struct value constant = {VALUE_FLOAT, .real = fill.a};
+    if (fill.kind == FILL_CONSTANT && !number_encode(tensor->dtype, constant, &pass.bits, &error))
+        return task_fail(task, VERDICT_BAD_INPUT, tensor->name, "%s", error.message);
+    gpu_queue_elements(pass);
+    return true;
+}
+
+struct buffer *fill_buffer(struct task *task, const struct digest *key, const struct tensor *tensor,
+                           const struct fill *fill) {
+    struct buffer *buffer = buffer_create(task, key, tensor);
+    if (!buffer)
+        return NULL;
+    if (fill->kind == FILL_FILE ? fill_from_file(task, buffer, tensor, fill->path)
+                                : generate(task, buffer, tensor, *fill))
+        return buffer_seal(task, buffer) ? buffer : NULL;
+    stock_drop(&buffer->item);
+    return NULL;
+}

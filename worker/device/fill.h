@@ -1,0 +1,13 @@
+/* Buffers with their data in them. */
+#ifndef WORKER_DEVICE_FILL_H
+#define WORKER_DEVICE_FILL_H
+
+#include "worker/device/buffer.h"
+
+/* A new sealed buffer that holds the fill; FILL_NONE is the dtype's default. Null on failure. */
+struct buffer *fill_buffer(struct task *task, const struct digest *key, const struct tensor *tensor,
+                           const struct fill *fill);
+/* The same elements in row-major order, with no gaps. */
+struct tensor fill_contiguous(const struct tensor *tensor);
+
+#endif

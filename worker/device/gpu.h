@@ -1,0 +1,59 @@
+/* This worker's GPU: its context, its one stream and the helper kernels. Work is queued without
+ * checking each step; the first error is kept, and gpu_wait reports it. */
+#ifndef WORKER_DEVICE_GPU_H
+#define WORKER_DEVICE_GPU_H
+
+#include "protocol/device.h"
+#include "worker/device/driver.h"
+#include "worker/device/passes.h"
+
+enum { GPU_TIMERS = 32, GPU_TALLIES = 64 };
+
+/* One request while it is served. A function that takes one and fails has set the verdict. */
+struct task {
+    const struct device_request *request;
+    struct device_reply reply;
+    struct arena *arena;
+};
+
+/* Always false. The message is put after the argument's name, if there is one. */
+#define task_fail(...) (task_set_verdict(__VA_ARGS__), error_false())
+void task_set_verdict(struct task *task, enum verdict verdict, const char *argument,
+                      const char *format, ...) PRINTF_LIKE(4, 5);
+
+extern struct gpu {
+    struct device_info info; /* but for what NVML adds */
+    char bus_id[32];
+    void *stream;
+    int failure; /* the first error of queued work; the context cannot be trusted after one */
+} gpu;
+
+/* Each does the steps before it, once, and fails as ERROR_MACHINE. */
+bool gpu_find(int64_t ordinal, struct error *error);
+bool gpu_make_context(int64_t ordinal, struct error *error);
+bool gpu_load_helpers(int64_t ordinal, struct error *error);
+
+void gpu_note(int result);
+/* Waits for the stream. Fails as VERDICT_FAULT. */
+bool gpu_wait(struct task *task);
+
+/* A pass adds its findings to the tally that it names, which gpu_tally has handed out zeroed.
+ * gpu_collect waits, and then puts each where gpu_tally was told. */
+uint64_t gpu_tally(struct tally *result);
+bool gpu_collect(struct task *task);
+void gpu_queue_elements(struct element_pass pass);
+void gpu_queue_words(struct word_pass pass);
+void gpu_queue_flush(struct flush flush);
+/* Host memory for PASS_SURVEY_SAMPLES values, and its address on the GPU. */
+double *gpu_survey_space(uint64_t *address);
+
+/* What is queued between these two starts only after the second, so the host's pace is not in
+ * its timing. */
+void gpu_close_gate(void);
+void gpu_open_gate(void);
+void gpu_start_timer(size_t timer);
+void gpu_stop_timer(size_t timer);
+/* After a wait. */
+double gpu_timer_us(size_t timer);
+
+#endif

@@ -1,0 +1,27 @@
+/* A kernel loaded from an artifact, and kept in the stock. */
+#ifndef WORKER_DEVICE_KERNEL_H
+#define WORKER_DEVICE_KERNEL_H
+
+#include "worker/device/gpu.h"
+#include "worker/device/stock.h"
+
+struct kernel {
+    struct stock_item item; /* its key stands for the binary and the symbol */
+    void *module, *function;
+    int max_threads, registers, static_shared_bytes;
+    int64_t dynamic_shared_bytes; /* the most that it has opted in to */
+    bool launched;
+};
+
+/* Null on failure. */
+struct kernel *kernel_get(struct task *task, const struct device_kernel *wanted);
+/* Checks the shape against the kernel's and the GPU's limits, and opts in to what it needs. */
+bool kernel_configure(struct task *task, struct kernel *kernel, const struct launch_shape *shape,
+                      struct cu_launch *launch);
+/* Checks the arguments against the kernel's parameters, where the driver can list them. */
+bool kernel_check_args(struct task *task, const struct kernel *kernel, const struct launch *launch);
+/* Finds a variable by its C++ name, such as "ns::table". */
+bool kernel_find_variable(const struct kernel *kernel, const char *name, uint64_t *address,
+                          size_t *bytes);
+
+#endif

@@ -1,0 +1,12 @@
+/* What a trial's outputs should be: each argument's own `expected`, or else what the request's
+ * reference kernel gives. */
+#ifndef WORKER_DEVICE_REFERENCE_H
+#define WORKER_DEVICE_REFERENCE_H
+
+#include "worker/device/trial.h"
+
+/* Sets the operands' `expected` and `unwritten`, running the reference only if the stock lacks
+ * its outputs. The trial needs no kernel. */
+bool reference_expect(struct task *task, const struct launch *launch, struct trial *trial);
+
+#endif

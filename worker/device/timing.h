@@ -1,0 +1,13 @@
+/* Takes the samples of a request's candidates. See docs/checking.md. */
+#ifndef WORKER_DEVICE_TIMING_H
+#define WORKER_DEVICE_TIMING_H
+
+#include "worker/device/gpu.h"
+
+bool timing_run(struct task *task);
+/* Keeps the GPU busy for the request's wake_ms, if it may have slowed down. */
+bool timing_wake(struct task *task);
+/* Call it after each request that used the GPU. */
+void timing_note_activity(void);
+
+#endif

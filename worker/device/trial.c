@@ -1,0 +1,199 @@
+#include "worker/device/trial.h"
+
+#include <inttypes.h>
+
+#include "worker/device/datafile.h"
+#include "worker/device/fill.h"
+#include "worker/device/number.h"
+
+/* A driver that cannot list parameters reads as many as the kernel has, whatever it is given. */
+enum { SPARE_PARAMS = 256 };
+
+bool operand_is_output(const struct operand *operand) {
+    return !operand->arg->is_scalar && operand->arg->role != ROLE_IN;
+}
+
+void operand_queue_poison(const struct operand *operand, bool second) {
+    if (!operand_is_output(operand) || operand->start)
+        return;
+    struct element_pass pass = buffer_pass(operand->live, PASS_BITS, NULL);
+    pass.bits = poison_bits(pass.format, second);
+    gpu_queue_elements(pass);
+}
+
+struct digest key_for(const struct digest *key, const char *purpose) {
+    struct hash hash;
+    hash_begin(&hash);
+    hash_digest(&hash, purpose, key);
+    return hash_end(&hash);
+}
+
+static struct digest key_of(const struct launch_arg *arg, bool bare) {
+    struct buf bytes = {0};
+    launch_arg_pack(&(struct pack){.out = &bytes}, NULL, arg);
+    struct hash hash;
+    hash_begin(&hash);
+    hash_field(&hash, bare ? "bare" : "guarded", bytes.data, bytes.size);
+    buf_free(&bytes);
+    if (arg->fill.kind == FILL_FILE)
+        datafile_hash_identity(&hash, arg->fill.path);
+    if (arg->expected.kind == FILL_FILE)
+        datafile_hash_identity(&hash, arg->expected.path);
+    return hash_end(&hash);
+}
+
+static bool make_scalar(struct task *task, struct operand *operand) {
+    const struct launch_arg *arg = operand->arg;
+    struct error error;
+    if (!number_encode(arg->tensor.dtype, arg->value, &operand->bits, &error))
+        return task_fail(task, VERDICT_BAD_INPUT, arg->tensor.name, "%s", error.message);
+    if (!arg->symbol)
+        return true;
+    operand->live = buffer_find(task, &operand->key);
+    if (operand->live)
+        return true;
+    struct tensor one = {.name = arg->tensor.name, .dtype = arg->tensor.dtype, .align = 8};
+    operand->live = buffer_create(task, &operand->key, &one);
+    if (!operand->live)
+        return false;
+    struct element_pass pass = buffer_pass(operand->live, PASS_BITS, NULL);
+    pass.bits = operand->bits;
+    gpu_queue_elements(pass);
+    return buffer_seal(task, operand->live);
+}
+
+static bool make_start(struct task *task, struct operand *operand) {
+    struct digest key = key_for(&operand->key, "start");
+    struct tensor contiguous = fill_contiguous(&operand->arg->tensor);
+    operand->start = buffer_find(task, &key);
+    if (!operand->start)
+        operand->start = fill_buffer(task, &key, &contiguous, &operand->arg->fill);
+    return operand->start != NULL;
+}
+
+static bool make_tensor(struct task *task, struct operand *operand) {
+    const struct launch_arg *arg = operand->arg;
+    operand->live = buffer_find(task, &operand->key);
+    if (!operand->live)
+        operand->live = arg->role == ROLE_IN
+                            ? fill_buffer(task, &operand->key, &arg->tensor, &arg->fill)
+                            : buffer_create(task, &operand->key, &arg->tensor);
+    if (!operand->live)
+        return false;
+    operand->bits = operand->live->layout.data;
+    bool from_data = arg->role == ROLE_INOUT || (arg->role == ROLE_OUT && arg->fill.kind);
+    return !from_data || make_start(task, operand);
+}
+
+bool trial_make_operands(struct task *task, const struct launch *launch, struct trial *trial) {
+    trial->count = launch->arg_count;
+    trial->operands = arena_alloc(task->arena, trial->count, sizeof *trial->operands);
+    for (size_t i = 0; i < trial->count; i++) {
+        struct operand *operand = &trial->operands[i];
+        operand->arg = &launch->args[i];
+        operand->key = key_of(operand->arg, task->request->bare);
+        /* Two arguments that are described alike still get memory of their own. */
+        operand->key = key_for(&operand->key, arena_printf(task->arena, "%zu", i));
+        if (!(operand->arg->is_scalar ? make_scalar(task, operand) : make_tensor(task, operand)))
+            return false;
+    }
+    return true;
+}
+
+bool trial_load(struct task *task, const struct device_kernel *kernel, const struct launch *launch,
+                struct trial *trial) {
+    trial->kernel = kernel_get(task, kernel);
+    return trial->kernel && kernel_check_args(task, trial->kernel, launch) &&
+           kernel_configure(task, trial->kernel, &launch->shape, &trial->launch);
+}
+
+static bool bind_variable(struct task *task, struct trial *trial, size_t index, bool optional) {
+    const struct operand *operand = &trial->operands[index];
+    const struct launch_arg *arg = operand->arg;
+    uint64_t address;
+    size_t bytes;
+    if (!kernel_find_variable(trial->kernel, arg->symbol, &address, &bytes))
+        return optional || task_fail(task, VERDICT_BAD_INPUT, arg->tensor.name,
+                                     "the source has no __constant__ or __device__ variable '%s' "
+                                     "(one that is static cannot be found)",
+                                     arg->symbol);
+    if ((int64_t)bytes < operand->live->span_bytes)
+        return task_fail(task, VERDICT_BAD_INPUT, arg->tensor.name,
+                         "it has %" PRId64 " bytes, and the variable '%s' holds %zu",
+                         operand->live->span_bytes, arg->symbol, bytes);
+    trial->variables[index] = address;
+    return true;
+}
+
+bool trial_bind(struct task *task, struct trial *trial, bool is_reference) {
+    static u64 nothing[512];
+    size_t count = 0, capacity = trial->count + (driver.cuFuncGetParamInfo ? 0 : SPARE_PARAMS);
+    trial->params = arena_alloc(task->arena, capacity, sizeof *trial->params);
+    trial->variables = arena_alloc(task->arena, trial->count, sizeof *trial->variables);
+    for (size_t i = 0; i < trial->count; i++) {
+        struct operand *operand = &trial->operands[i];
+        if (operand->arg->symbol && !bind_variable(task, trial, i, is_reference))
+            return false;
+        if (!operand->arg->symbol_only)
+            trial->params[count++] = &operand->bits;
+    }
+    while (count < capacity)
+        trial->params[count++] = nothing;
+    return true;
+}
+
+static void queue_copy(uint64_t to, uint64_t from, int64_t bytes) {
+    if (bytes)
+        gpu_note(driver.cuMemcpyDtoDAsync(to, from, (size_t)bytes, gpu.stream));
+}
+
+void trial_queue_restore(const struct trial *trial) {
+    for (size_t i = 0; i < trial->count; i++) {
+        const struct buffer *live = trial->operands[i].live, *start = trial->operands[i].start;
+        if (start && live->layout.rank)
+            gpu_queue_elements(buffer_pass(live, PASS_SCATTER, start));
+        else if (start)
+            queue_copy(live->layout.data, start->layout.data, live->span_bytes);
+        if (trial->variables[i])
+            queue_copy(trial->variables[i], live->layout.data, live->span_bytes);
+    }
+}
+
+bool trial_queue_launch(struct task *task, const struct trial *trial) {
+    int result =
+        driver.cuLaunchKernelEx(&trial->launch, trial->kernel->function, trial->params, NULL);
+    trial->kernel->launched |= !result;
+    /* If an earlier fault is the cause, the wait that ends the request corrects the verdict. */
+    return !result || task_fail(task, VERDICT_LAUNCH_ERROR, NULL, "%s", driver_explain(result));
+}
+
+bool trial_run_once(struct task *task, const struct trial *trial) {
+    trial_queue_restore(trial);
+    gpu_start_timer(0);
+    if (!trial_queue_launch(task, trial))
+        return false;
+    gpu_stop_timer(0);
+    for (size_t i = 0; i < trial->count; i++) {
+        const struct operand *operand = &trial->operands[i];
+        if (trial->variables[i] && operand->arg->symbol_only && operand_is_output(operand))
+            queue_copy(operand->live->layout.data, trial->variables[i], operand->live->span_bytes);
+    }
+    return true;
+}
+
+bool trial_inspect(struct task *task, const struct trial *trial) {
+    struct tally *scans = arena_alloc(task->arena, trial->count, sizeof *scans);
+    for (size_t i = 0; i < trial->count; i++)
+        if (trial->operands[i].live)
+            buffer_queue_scan(trial->operands[i].live, &scans[i]);
+    if (!gpu_collect(task))
+        return false;
+    for (size_t i = 0; i < trial->count; i++) {
+        const struct operand *operand = &trial->operands[i];
+        const char *damage =
+            operand->live ? buffer_damage(operand->live, &scans[i], task->arena) : NULL;
+        if (damage)
+            return task_fail(task, VERDICT_WRONG, operand->arg->tensor.name, "%s", damage);
+    }
+    return true;
+}
