@@ -7,3 +7,8 @@ $(BUILD)/obj/worker/device/gpu.o: worker/device/helpers.ptx
 .PHONY: helpers-ptx
 helpers-ptx:
 	python3 worker/device/make_ptx.py $(NVRTC12)
+
+TEST_PROGRAMS += $(BUILD)/tests/fake-gpu.so
+$(BUILD)/tests/fake-gpu.so: $(call objects,tests/fakes/gpu/*.c)
+	@mkdir -p $(@D)
+	$(CC) -shared $(ALL_LDFLAGS) $^ -lm -o $@

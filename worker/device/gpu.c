@@ -29,7 +29,7 @@ struct gpu gpu;
 static struct {
     int64_t ordinal;
     int device;
-    void *context, *helpers[HELPER_COUNT], *events[GPU_TIMERS][2];
+    void *context, *module, *helpers[HELPER_COUNT], *events[GPU_TIMERS][2];
     struct mailbox *mailbox;
     uint64_t mailbox_address, tallies;
     struct tally *tally_results[GPU_TALLIES];
@@ -126,11 +126,11 @@ bool gpu_make_context(int64_t ordinal, struct error *error) {
 }
 
 static void make_helpers(void) {
-    void *module = NULL, *mailbox = NULL;
+    void *mailbox = NULL;
     gpu_note(driver.cuStreamCreate(&gpu.stream, 0));
-    gpu_note(driver.cuModuleLoadData(&module, helpers_ptx));
+    gpu_note(driver.cuModuleLoadData(&own.module, helpers_ptx));
     for (int i = 0; i < HELPER_COUNT && !gpu.failure; i++)
-        gpu_note(driver.cuModuleGetFunction(&own.helpers[i], module, helper_names[i]));
+        gpu_note(driver.cuModuleGetFunction(&own.helpers[i], own.module, helper_names[i]));
     for (int i = 0; i < 2 * GPU_TIMERS; i++)
         gpu_note(driver.cuEventCreate(&own.events[i / 2][i % 2], 0));
     gpu_note(driver.cuMemAlloc(&own.tallies, sizeof own.mailbox->tallies));

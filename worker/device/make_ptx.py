@@ -41,7 +41,9 @@ def main() -> None:
     if len(sys.argv) != 2:
         sys.exit(__doc__)
     ptx = re.sub(r"(?m)^\.version .*", f".version {ISA}", compile_ptx(Path(sys.argv[1])))
-    lines = [line for line in ptx.splitlines() if line.strip() and not line.startswith("//")]
+    # That pragma is a hint, and the only thing here that the older instruction set lacks.
+    unwanted = re.compile(r'\s*($|//|\.pragma "used_bytes_mask)')
+    lines = [line for line in ptx.splitlines() if not unwanted.match(line)]
     (HERE / "helpers.ptx").write_text("\n".join([stamp(), *lines, ""]))
 
 

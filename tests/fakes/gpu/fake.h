@@ -1,0 +1,42 @@
+/* One library, fake-gpu.so, stands in for both the driver and NVML: an sm_90 GPU whose memory is
+ * the host's, whose work is done at once, and whose clock is virtual. Name it in KFARM_DRIVER and
+ * KFARM_NVML. scripted.cu says how to script a config; these variables script the GPU.
+ *
+ *   KFARM_FAKE_GPUS      how many there are                                       default 1
+ *   KFARM_FAKE_MEMORY    bytes of memory                                          default 1 GiB
+ *   KFARM_FAKE_NAME      the model; KFARM_FAKE_VERSION is the driver's version
+ *   KFARM_FAKE_DRIFT     kernels slow down by this fraction per virtual second    default 0
+ *   KFARM_FAKE_THROTTLE  NVML's bit mask of throttle reasons; 4 is the power cap  default 0
+ *   KFARM_FAKE_NO_ROOT   1: locking the clocks is not permitted
+ *   KFARM_FAKE_LOG       a file that gets a line for each of these:
+ *                        context / load SYMBOL / launch SYMBOL US / flush / lock MHZ / unlock */
+#ifndef TESTS_FAKES_GPU_FAKE_H
+#define TESTS_FAKES_GPU_FAKE_H
+
+#include "worker/device/driver.h"
+#include "worker/device/nvml.h"
+
+#pragma GCC visibility push(default)
+#define X(name, suffix, optional, ...) int name##suffix(__VA_ARGS__);
+DRIVER_FUNCTIONS(X)
+#undef X
+#define X(name, ...) int name(__VA_ARGS__);
+NVML_FUNCTIONS(X)
+#undef X
+const char *nvmlErrorString(int result);
+#pragma GCC visibility pop
+
+enum { FAKE_BAD_IMAGE = 200, FAKE_NOT_FOUND = 500, FAKE_ILLEGAL_ADDRESS = 700 };
+
+extern double fake_now_us;
+extern int fake_fault; /* sticky */
+
+double fake_setting(const char *name, double fallback);
+void fake_log(const char *format, ...) PRINTF_LIKE(1, 2);
+size_t fake_total_bytes(void);
+
+static inline void *fake_pointer(uint64_t address) {
+    return (void *)address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+#endif

@@ -1,0 +1,253 @@
+/* The fake GPU's modules and launches. It reads real cubins, and runs C in place of their code. */
+#include "tests/fakes/gpu/fake.h"
+
+#include <elf.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "base/rng.h"
+#include "tests/fakes/gpu/scripted.cu" /* NOLINT(bugprone-suspicious-include) */
+#include "worker/device/passes.h"
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+enum { MAX_PARAMS = 128, INFO_SIZED = 4, INFO_PARAM = 0x17, FREE_SHARED_BYTES = 48 * 1024 };
+
+struct function {
+    struct module *module;
+    char name[256];
+    size_t param_count, param_bytes[MAX_PARAMS];
+    int static_shared_bytes, dynamic_shared_bytes, launches;
+};
+
+struct module {
+    const Elf64_Ehdr *elf; /* null for the helpers' PTX */
+    struct function functions[4];
+    size_t function_count;
+    size_t section_count;
+    char *sections[]; /* copies, which also serve as the variables' memory */
+};
+
+/* Every launch of a graph is the same, so a graph is one call and a count. */
+struct graph {
+    struct function *function;
+    float *y, *x;
+    int n, count;
+};
+
+static struct graph *capture;
+
+static const Elf64_Shdr *header_of(const struct module *module, size_t section) {
+    return (const Elf64_Shdr *)(module->elf + 1) + section;
+}
+
+int cuModuleLoadData(void **result, const void *image) {
+    const Elf64_Ehdr *elf = strncmp(image, ELFMAG, SELFMAG) == 0 ? image : NULL;
+    if (!elf && !strstr(image, "kfarm_gate"))
+        return FAKE_BAD_IMAGE;
+    size_t count = elf ? elf->e_shnum : 0;
+    struct module *module = calloc(1, sizeof *module + count * sizeof(char *));
+    *result = module;
+    if (!elf)
+        return 0;
+    Elf64_Ehdr *copy = malloc(sizeof *elf + count * sizeof(Elf64_Shdr));
+    *copy = *elf;
+    memcpy(copy + 1, (const char *)image + elf->e_shoff, count * sizeof(Elf64_Shdr));
+    module->elf = copy;
+    module->section_count = count;
+    for (size_t i = 0; i < count; i++) {
+        const Elf64_Shdr *header = header_of(module, i);
+        module->sections[i] = calloc(1, header->sh_size + 1);
+        if (header->sh_type != SHT_NOBITS && header->sh_offset + header->sh_size <= elf->e_shoff)
+            memcpy(module->sections[i], (const char *)image + header->sh_offset, header->sh_size);
+    }
+    return 0;
+}
+
+int cuModuleUnload(void *handle) {
+    struct module *module = handle;
+    for (size_t i = 0; i < module->section_count; i++)
+        free(module->sections[i]);
+    free((void *)module->elf);
+    free(module);
+    return 0;
+}
+
+/* 0, the empty section, when there is none. */
+static size_t find_section(const struct module *module, const char *prefix, const char *name) {
+    for (size_t i = 0; i < module->section_count; i++) {
+        const char *own = module->sections[module->elf->e_shstrndx] + header_of(module, i)->sh_name;
+        if (strncmp(own, prefix, strlen(prefix)) == 0 && strcmp(own + strlen(prefix), name) == 0)
+            return i;
+    }
+    return 0;
+}
+
+int cuModuleGetGlobal_v2(uint64_t *address, size_t *bytes, void *handle, const char *name) {
+    const struct module *module = handle;
+    size_t table = find_section(module, ".symtab", "");
+    const Elf64_Shdr *header = header_of(module, table);
+    for (size_t i = 0; i < header->sh_size / sizeof(Elf64_Sym); i++) {
+        const Elf64_Sym *symbol = (const Elf64_Sym *)module->sections[table] + i;
+        if (strcmp(module->sections[header->sh_link] + symbol->st_name, name) == 0) {
+            *address = (uint64_t)module->sections[symbol->st_shndx] + symbol->st_value;
+            *bytes = symbol->st_size;
+            return 0;
+        }
+    }
+    return FAKE_NOT_FOUND;
+}
+
+/* A record is a format, an attribute and 16 bits, which in the sized format count further bytes. */
+static void read_params(struct function *function, const unsigned char *info, size_t size) {
+    for (size_t at = 0; at + 4 <= size;) {
+        const unsigned char *record = info + at;
+        at += 4 + (record[0] == INFO_SIZED ? record[2] | record[3] << 8 : 0);
+        if (record[1] == INFO_PARAM && record[8] < MAX_PARAMS) {
+            function->param_bytes[record[8]] = (record[14] | record[15] << 8) >> 2;
+            function->param_count++;
+        }
+    }
+}
+
+int cuModuleGetFunction(void **result, void *handle, const char *name) {
+    struct module *module = handle;
+    struct function *function = &module->functions[module->function_count++];
+    function->module = module;
+    snprintf(function->name, sizeof function->name, "%s", name);
+    *result = function;
+    if (!module->elf)
+        return 0;
+    if (!find_section(module, ".text.", name))
+        return FAKE_NOT_FOUND;
+    size_t info = find_section(module, ".nv.info.", name);
+    read_params(function, (unsigned char *)module->sections[info],
+                header_of(module, info)->sh_size);
+    /* On sm_90 the section includes 1 KiB that belongs to the system. */
+    int shared_bytes = (int)header_of(module, find_section(module, ".nv.shared.", name))->sh_size;
+    function->static_shared_bytes = shared_bytes > 1024 ? shared_bytes - 1024 : 0;
+    function->dynamic_shared_bytes = FREE_SHARED_BYTES - function->static_shared_bytes;
+    fake_log("load %s\n", name);
+    return 0;
+}
+
+int cuFuncGetAttribute(int *value, int attribute, void *function) {
+    *value = attribute == CU_FUNCTION_MAX_THREADS ? 1024
+             : attribute == CU_FUNCTION_REGISTERS
+                 ? 32
+                 : ((struct function *)function)->static_shared_bytes;
+    return 0;
+}
+
+int cuFuncSetAttribute(void *function, int attribute, int value) {
+    if (attribute == CU_FUNCTION_MAX_DYNAMIC_SHARED_BYTES)
+        ((struct function *)function)->dynamic_shared_bytes = value;
+    return 0;
+}
+
+int cuFuncGetParamInfo(void *handle, size_t index, size_t *offset, size_t *bytes) {
+    const struct function *function = handle;
+    if (index >= function->param_count)
+        return CU_INVALID_VALUE;
+    *offset = 0;
+    *bytes = function->param_bytes[index];
+    return 0;
+}
+
+static void run_helper(const char *name, const void *argument) {
+    struct tally unused = {0};
+    fake_now_us += 3;
+    if (strcmp(name, "kfarm_elements") == 0) {
+        const struct element_pass *pass = argument;
+        for (i64 i = 0; i < pass->count; i++)
+            pass_element(pass, i, pass->tally ? fake_pointer(pass->tally) : &unused);
+    } else if (strcmp(name, "kfarm_words") == 0) {
+        const struct word_pass *pass = argument;
+        for (i64 i = 0; i < pass->words - pass->skip_count; i++)
+            pass_word(pass, i, pass->tally ? fake_pointer(pass->tally) : &unused);
+    } else if (strcmp(name, "kfarm_flush") == 0) {
+        fake_now_us += (double)((const struct flush *)argument)->bytes / 1e6;
+        fake_log("flush\n");
+    }
+}
+
+static int run_call(const struct graph *call) {
+    static struct rng rng;
+    struct function *function = call->function;
+    struct script script = {.us = 10};
+    uint64_t address;
+    size_t bytes;
+    if (!cuModuleGetGlobal_v2(&address, &bytes, function->module, "fake_script"))
+        memcpy(&script, fake_pointer(address), sizeof script);
+    bool behaves = strstr(function->name, "reference") || function->launches++ < script.after;
+    int does = behaves ? RIGHT : (int)script.does;
+    if (does == UNLAUNCHABLE)
+        return CU_INVALID_VALUE;
+    double us = (script.us + script.us_each * call->n) * (1 + script.noise * rng_unit(&rng));
+    fake_now_us += us * (1 + fake_setting("KFARM_FAKE_DRIFT", 0) * fake_now_us / 1e6);
+    fake_log("launch %s %g\n", function->name, script.us);
+    if (does == HANG)
+        for (;;)
+            pause();
+    if (does == FAULT)
+        fake_fault = FAKE_ILLEGAL_ADDRESS;
+    for (int i = 0; i < call->n && !fake_fault; i++)
+        scripted_element(does, (int)script.adds, call->y, call->x, call->n, i);
+    return 0;
+}
+
+int cuLaunchKernelEx(const struct cu_launch *launch, void *handle, void **params, void **extra) {
+    struct function *function = handle;
+    if (fake_fault)
+        return fake_fault;
+    if (!function->module->elf) {
+        run_helper(function->name, params[0]);
+        return 0;
+    }
+    if ((int)launch->shared_bytes > function->dynamic_shared_bytes)
+        return CU_INVALID_VALUE;
+    struct graph call = {.function = function};
+    const size_t *sizes = function->param_bytes;
+    if (function->param_count == 3 && sizes[0] == 8 && sizes[1] == 8 && sizes[2] == 4) {
+        memcpy(&call.y, params[0], sizeof call.y);
+        memcpy(&call.x, params[1], sizeof call.x);
+        memcpy(&call.n, params[2], sizeof call.n);
+    }
+    if (!capture)
+        return run_call(&call);
+    call.count = capture->count + 1;
+    *capture = call;
+    return 0;
+}
+
+int cuStreamBeginCapture_v2(void *stream, int mode) {
+    capture = calloc(1, sizeof *capture);
+    return 0;
+}
+
+int cuStreamEndCapture(void *stream, void **graph) {
+    *graph = capture;
+    capture = NULL;
+    return fake_fault;
+}
+
+int cuGraphInstantiateWithFlags(void **ready, void *graph, unsigned long long flags) {
+    *ready = memcpy(malloc(sizeof *capture), graph, sizeof *capture);
+    return 0;
+}
+
+int cuGraphLaunch(void *ready, void *stream) {
+    const struct graph *graph = ready;
+    for (int i = 0; i < graph->count && !fake_fault; i++)
+        run_call(graph);
+    return 0;
+}
+
+int cuGraphDestroy(void *graph) {
+    free(graph);
+    return 0;
+}
+
+int cuGraphExecDestroy(void *ready) {
+    return cuGraphDestroy(ready);
+}
