@@ -16,6 +16,25 @@ struct pack frame_begin(struct buf *out, const char *type, int64_t id) {
     return pack;
 }
 
+static const char *const kind_names[] = {[ERROR_NONE] = "failed",
+                                         [ERROR_FAILED] = "failed",
+                                         [ERROR_INPUT] = "input",
+                                         [ERROR_MACHINE] = "machine"};
+
+struct pack frame_begin_error(struct buf *out, int64_t id, const struct error *error) {
+    struct pack pack = frame_begin(out, "error", id);
+    pack_text(&pack, "kind", kind_names[error->kind]);
+    pack_text(&pack, "message", error->message);
+    return pack;
+}
+
+enum error_kind frame_error_kind(const msgpack_object *message) {
+    for (size_t kind = ERROR_FAILED; kind < COUNT_OF(kind_names); kind++)
+        if (unpack_is(message, "kind", kind_names[kind]))
+            return (enum error_kind)kind;
+    return ERROR_FAILED;
+}
+
 static bool check_length(size_t length, struct error *error) {
     return length <= FRAME_LIMIT_BYTES ||
            error_set(error, ERROR_FAILED, "a frame of %zu bytes is over the limit of %d", length,

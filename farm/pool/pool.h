@@ -1,6 +1,6 @@
 /* Persistent worker processes behind one dispatcher thread. It knows frames, ids and the
  * handshake, and nothing of what a job means. Every function may be called from any thread, and
- * all but pool_call and pool_destroy from a job's callbacks. */
+ * all but pool_call from a job's callbacks. See docs/workers.md. */
 #ifndef FARM_POOL_POOL_H
 #define FARM_POOL_POOL_H
 
@@ -18,6 +18,7 @@ struct pool_options {
     int64_t recycle_bytes; /* replace an idle worker that holds more; 0: the default; -1: never */
     void (*notice)(void *user, const char *message); /* on the dispatcher thread; may be null */
     void *user;
+    int64_t ready_timeout_ms; /* for a new worker's `ready` message; 0: a minute */
 };
 
 enum pool_end {
@@ -58,7 +59,9 @@ struct pool_job {
         uint64_t sequence;
         int64_t due_ms;
         int attempts;
-    } pool; /* the pool's own */
+        bool alone;   /* runs with no other job beside it */
+        bool *called; /* set for pool_call, after `finish` */
+    } pool;           /* the pool's own */
 };
 
 /* Starts the thread, and no worker until there is a job for it. Null on failure. */
@@ -72,7 +75,10 @@ int pool_max_workers(const struct pool *pool);
 int64_t pool_workers_started(struct pool *pool);
 /* Submits the job and returns once its `finish` has run. */
 void pool_call(struct pool *pool, struct pool_job *job);
-/* Cancels every job, then ends and reaps the workers. Accepts null. */
+/* Cancels every job, then ends and reaps the workers. The pool stays valid, and cancels whatever
+ * is submitted later. From a callback it does not wait; in a forked child it does nothing. */
+void pool_stop(struct pool *pool);
+/* Stops the pool and frees it. Accepts null. */
 void pool_destroy(struct pool *pool);
 
 #endif

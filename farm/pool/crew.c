@@ -1,0 +1,201 @@
+#include "farm/pool/crew.h"
+
+#include <limits.h>
+#include <sys/param.h>
+
+#include "base/clock.h"
+#include "farm/pool/capacity.h"
+
+#define MIB (INT64_C(1) << 20)
+
+enum {
+    DEFAULT_ATTEMPTS = 3,
+    DEFAULT_READY_TIMEOUT_MS = 60000,
+    CHECK_MS = 100,
+    COLLECT_MS = 1, /* an exit cannot be polled for without a signal handler or a pidfd */
+};
+
+static int64_t budget_of(struct capacity capacity) {
+    return capacity.memory_bytes - capacity.memory_bytes / 8;
+}
+
+static void fill_defaults(struct pool_options *options, struct capacity capacity) {
+    options->argv = options->env = (struct strings){0};
+    if (options->max_workers <= 0)
+        options->max_workers = capacity_workers(capacity);
+    if (options->max_attempts <= 0)
+        options->max_attempts = DEFAULT_ATTEMPTS;
+    if (options->ready_timeout_ms <= 0)
+        options->ready_timeout_ms = DEFAULT_READY_TIMEOUT_MS;
+    int64_t share = capacity.memory_bytes ? budget_of(capacity) / options->max_workers : INT64_MAX;
+    if (!options->recycle_bytes)
+        options->recycle_bytes = MAX(512 * MIB, MIN(share, 2048 * MIB));
+}
+
+void crew_init(struct crew *crew, const struct pool_options *options) {
+    int *cpu_ids = mem_zeroed(CAPACITY_MAX_CPUS, sizeof *cpu_ids);
+    struct capacity capacity = capacity_read("", capacity_cpu_ids(cpu_ids));
+    *crew = (struct crew){.options = *options};
+    fill_defaults(&crew->options, capacity);
+    int seats = crew->options.max_workers;
+    plan_init(&crew->plan, seats, crew->options.max_attempts, budget_of(capacity));
+    crew->members = mem_zeroed(seats, sizeof *crew->members);
+    crew->polled = mem_zeroed(1 + 2 * (size_t)seats, sizeof *crew->polled);
+    command_init(&crew->command, options->argv, options->env);
+    if (options->share_node)
+        crew->node = node_create(crew->command.temporary_dir, cpu_ids, capacity.cpus,
+                                 MAX(capacity.cpus, seats));
+    free(cpu_ids);
+}
+
+void crew_free(struct crew *crew) {
+    node_free(crew->node);
+    arena_free(&crew->command.arena);
+    free(crew->polled);
+    free(crew->members);
+    plan_free(&crew->plan);
+}
+
+static void finish_unrun(struct crew *crew, job_list *jobs, const struct error *error) {
+    int64_t now_us = clock_now_us();
+    struct pool_outcome outcome = {.end = error ? POOL_FAILED : POOL_CANCELLED,
+                                   .detail = error ? error->message : "cancelled",
+                                   .worker = -1,
+                                   .started_us = now_us,
+                                   .finished_us = now_us};
+    if (error)
+        outcome.error = *error;
+    for (size_t i = 0; i < jobs->count; i++)
+        crew->finish(crew, jobs->items[i], &outcome);
+    free(jobs->items);
+}
+
+void crew_cancel(struct crew *crew, const void *group) {
+    for (int i = 0; i < crew->plan.seat_count; i++)
+        if (crew->plan.seats[i].job && crew->plan.seats[i].job->group == group)
+            member_dismiss(crew, i, POOL_CANCELLED, "cancelled");
+    job_list jobs = {0};
+    queue_remove_group(&crew->plan.queue, group, &jobs);
+    finish_unrun(crew, &jobs, NULL);
+}
+
+void crew_set_priority(struct crew *crew, const void *group, int priority) {
+    for (int i = 0; i < crew->plan.seat_count; i++)
+        if (crew->plan.seats[i].job && crew->plan.seats[i].job->group == group)
+            crew->plan.seats[i].job->priority = priority; /* for a retry */
+    queue_set_priority(&crew->plan.queue, group, priority);
+}
+
+bool crew_dismiss(struct crew *crew) {
+    for (int i = 0; i < crew->plan.seat_count; i++)
+        if (crew->plan.seats[i].state != SEAT_EMPTY)
+            member_dismiss(crew, i, POOL_CANCELLED, "cancelled");
+    job_list jobs = {0};
+    queue_remove_all(&crew->plan.queue, &jobs);
+    finish_unrun(crew, &jobs, NULL);
+    return plan_count(&crew->plan, SEAT_EMPTY) == crew->plan.seat_count;
+}
+
+/* After a start has failed: the jobs go to the workers there are, or fail if there are none. The
+ * error stands for a while, so that jobs which trickle in do not each start a process. */
+static void handle_start_error(struct crew *crew, int64_t now_ms) {
+    struct plan *plan = &crew->plan;
+    if (!crew->start.error.kind || plan_count(plan, SEAT_STARTING) + plan_count(plan, SEAT_ENDING))
+        return;
+    if (now_ms >= crew->start.retry_ms) {
+        crew->start.error.kind = ERROR_NONE;
+        crew->start.failures = 0;
+    } else if (plan_count(plan, SEAT_EMPTY) == plan->seat_count) {
+        job_list jobs = {0};
+        queue_remove_all(&plan->queue, &jobs);
+        finish_unrun(crew, &jobs, &crew->start.error);
+    }
+}
+
+/* Returns the time by which it must be called again. */
+static int64_t dispatch(struct crew *crew, int64_t now_ms) {
+    struct plan *plan = &crew->plan;
+    handle_start_error(crew, now_ms);
+    int64_t wake_ms = queue_advance(&plan->queue, now_ms);
+    for (int seat; (seat = plan_surplus(plan)) >= 0;)
+        member_dismiss(crew, seat, POOL_CANCELLED, NULL);
+    int wanted = plan_demand(plan);
+    int allowed = crew->node ? node_request(crew->node, wanted, clock_now_us()) : wanted;
+    if (allowed < wanted)
+        wake_ms = MIN(wake_ms, now_ms + NODE_POLL_MS);
+    for (int seat; (seat = plan_assign(plan, allowed)) >= 0;)
+        member_begin_job(crew, seat);
+    if (plan_demand(plan) != wanted)
+        wake_ms = now_ms;
+    int vacancy = crew->start.error.kind ? -1 : plan_vacancy(plan, allowed);
+    if (vacancy < 0)
+        return wake_ms;
+    /* Free memory is a fair measure only while the pool itself takes none. */
+    if (crew->workers_started && plan_count(plan, SEAT_EMPTY) == plan->seat_count)
+        plan->budget_bytes = budget_of(capacity_read("", 1));
+    /* One at a time, so that the first workers get their jobs while the rest are started. */
+    member_start(crew, vacancy);
+    return now_ms;
+}
+
+static bool is_listening(enum seat_state state) {
+    return state != SEAT_EMPTY && state != SEAT_ENDING;
+}
+
+/* Fills in `polled` up to the last seat in use, since poll refuses more entries than the process
+ * may have descriptors. Returns how many seats that is. */
+static int watch_members(struct crew *crew, int64_t now_ms, int64_t *wake_ms) {
+    int watched = 0;
+    for (int i = 0; i < crew->plan.seat_count; i++) {
+        const struct member *member = &crew->members[i];
+        enum seat_state state = crew->plan.seats[i].state;
+        struct pollfd *pair = &crew->polled[1 + 2 * i];
+        pair[0] = pair[1] = (struct pollfd){.fd = -1, .events = POLLIN};
+        if (state == SEAT_EMPTY)
+            continue;
+        watched = i + 1;
+        pair[0].fd = is_listening(state) ? member->process.socket : -1;
+        pair[1].fd = member->process.output;
+        if (state == SEAT_BUSY && member->sent < member->request.size)
+            pair[0].events |= POLLOUT;
+        if (state == SEAT_ENDING)
+            *wake_ms = MIN(*wake_ms, now_ms + COLLECT_MS);
+        else if (state != SEAT_IDLE)
+            *wake_ms = MIN(*wake_ms, MIN(member->deadline_ms, crew->next_check_ms));
+    }
+    return watched;
+}
+
+/* `polled_ms` is from before the poll, so a reply that came in time is never taken as late,
+ * however long the host was stopped or a callback took. */
+static void serve_member(struct crew *crew, int seat, int64_t polled_ms) {
+    const struct pollfd *pair = &crew->polled[1 + 2 * seat];
+    const enum seat_state *state = &crew->plan.seats[seat].state;
+    if (pair[1].revents)
+        process_read_output(&crew->members[seat].process);
+    if (pair[0].revents & ~POLLOUT)
+        member_receive(crew, seat);
+    else if (pair[0].revents)
+        member_send(crew, seat);
+    else if (is_listening(*state) && polled_ms >= crew->members[seat].deadline_ms)
+        member_expire(crew, seat);
+    if (is_listening(*state) && polled_ms >= crew->next_check_ms)
+        member_check(crew, seat);
+    if (*state == SEAT_ENDING)
+        member_collect(crew, seat, polled_ms);
+}
+
+bool crew_step(struct crew *crew, int wake_fd) {
+    int64_t wake_ms = dispatch(crew, clock_now_ms());
+    int64_t now_ms = clock_now_ms();
+    int watched = watch_members(crew, now_ms, &wake_ms);
+    crew->polled[0] = (struct pollfd){.fd = wake_fd, .events = POLLIN};
+    int timeout_ms = wake_ms == INT64_MAX ? -1 : (int)MIN(MAX(wake_ms - now_ms, 0), INT_MAX);
+    if (poll(crew->polled, 1 + 2 * (nfds_t)watched, timeout_ms) < 0)
+        clock_sleep_ms(COLLECT_MS);
+    for (int i = 0; i < watched; i++)
+        serve_member(crew, i, now_ms);
+    if (now_ms >= crew->next_check_ms)
+        crew->next_check_ms = now_ms + CHECK_MS;
+    return crew->polled[0].revents != 0;
+}

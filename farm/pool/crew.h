@@ -1,0 +1,67 @@
+/* Carries out a plan with worker processes. Only the dispatcher thread uses it. */
+#ifndef FARM_POOL_CREW_H
+#define FARM_POOL_CREW_H
+
+#include <poll.h>
+#include <stdatomic.h>
+
+#include "farm/pool/node.h"
+#include "farm/pool/plan.h"
+#include "farm/pool/process.h"
+
+/* The process in the plan's seat of the same index. */
+struct member {
+    struct process process;
+    struct frame_reader reader;
+    struct buf request;
+    size_t sent; /* of the request */
+    int64_t id, started_us;
+    int64_t deadline_ms; /* for `ready`, for the reply, or for its end; INT64_MAX: none */
+    bool was_ready, has_replied;
+    bool dismissed;     /* the pool ended it for no fault of its own */
+    bool condemned;     /* the time it had to end by itself is over */
+    struct error fault; /* what it did wrong, where its exit status will not tell */
+};
+
+struct crew {
+    struct plan plan;
+    struct member *members;
+    struct pollfd *polled; /* the wake-up descriptor, then each member's socket and output */
+    struct command command;
+    struct node *node;           /* null unless the node is shared */
+    struct pool_options options; /* with defaults filled in, and without `argv` and `env` */
+    /* Ends a job. */
+    void (*finish)(struct crew *crew, struct pool_job *job, const struct pool_outcome *outcome);
+    int64_t last_id, next_check_ms;
+    atomic_int_fast64_t workers_started;
+    struct {
+        int failures;       /* in a row */
+        struct error error; /* while it is set, no worker is started */
+        int64_t retry_ms;
+    } start;
+};
+
+void crew_init(struct crew *crew, const struct pool_options *options);
+void crew_free(struct crew *crew);
+/* Starts what can start, waits until something happens or `wake_fd` is readable, and handles it.
+ * Returns whether `wake_fd` is readable. */
+bool crew_step(struct crew *crew, int wake_fd);
+void crew_cancel(struct crew *crew, const void *group);
+void crew_set_priority(struct crew *crew, const void *group, int priority);
+/* Cancels every job and begins to end every worker. True once they are all gone. */
+bool crew_dismiss(struct crew *crew);
+
+/* Between crew.c, which decides, and member.c, which follows one worker through its life. */
+void member_start(struct crew *crew, int seat);
+void member_begin_job(struct crew *crew, int seat);
+void member_send(struct crew *crew, int seat);
+void member_receive(struct crew *crew, int seat);
+/* Looks at its memory, and whether it has died while something else holds its socket. */
+void member_check(struct crew *crew, int seat);
+void member_expire(struct crew *crew, int seat);
+/* Empties an ending seat if its process is gone. */
+void member_collect(struct crew *crew, int seat, int64_t now_ms);
+/* Kills it, and ends its job, if it has one, as `end`. */
+void member_dismiss(struct crew *crew, int seat, enum pool_end end, const char *detail);
+
+#endif

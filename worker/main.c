@@ -1,0 +1,32 @@
+#include <stdio.h>
+#include <sys/socket.h>
+
+#include "kfarm/common.h"
+#include "worker/serve.h"
+
+static bool ping_handle(struct call *call, struct error *error) {
+    (void)call, (void)error;
+    return true;
+}
+
+static const struct handler handlers[] = {
+    {"ping", ping_handle},
+};
+
+static bool has_socket(void) {
+    int type = 0;
+    socklen_t size = sizeof type;
+    return getsockopt(PROTOCOL_FD, SOL_SOCKET, SO_TYPE, &type, &size) == 0 && type == SOCK_STREAM;
+}
+
+int main(int argc, char **argv) {
+    if (argc == 1 && has_socket())
+        serve(handlers, COUNT_OF(handlers));
+    bool asked = argc == 2 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "--version"));
+    fprintf(asked ? stdout : stderr,
+            "kfarm-worker %s (protocol version %d)\n"
+            "kfarm starts this program itself, to compile and time kernels, and talks to it over\n"
+            "a socket on descriptor %d. To use kfarm, see `kfarm --help`.\n",
+            KFARM_VERSION, PROTOCOL_VERSION, PROTOCOL_FD);
+    return asked ? KFARM_OK : KFARM_ERROR_INPUT;
+}
