@@ -29,14 +29,21 @@ const char *farm_scratch(kfarm_farm *farm, struct error *error);
 /* Never null. Where there is no compiler its `nvrtc` is null, and `why_none` says where it looked
  * and what to install. */
 const struct toolchain *farm_toolchain(kfarm_farm *farm, struct error *why_none);
+/* The damaged cache files that the farm itself has met since the last call. */
+size_t farm_take_damaged(kfarm_farm *farm);
 
-/* The compile pool, which stays valid between these two calls; keep them close together, as
- * kfarm_destroy waits. A job's callbacks may use the pool without them. Null on failure. */
+/* The compile pool, which stays valid between these two calls, and for as long as the caller has
+ * a reference to the farm. After kfarm_destroy it cancels every job. Null on failure. */
 struct pool *farm_pool_acquire(kfarm_farm *farm, struct error *error);
 void farm_pool_release(kfarm_farm *farm);
 /* The command, environment and notice callback for a pool of kfarm-worker processes. The driver
  * and NVML settings reach a worker as KFARM_DRIVER and KFARM_NVML. */
 bool farm_worker_options(kfarm_farm *farm, struct pool_options *options, struct error *error);
+/* Another pool, which kfarm_destroy stops (see pool_stop). Its maker keeps a reference to the farm
+ * until it has called farm_pool_destroy, which accepts a null pool. Null on failure. */
+struct pool *farm_pool_create(kfarm_farm *farm, const struct pool_options *options,
+                              struct error *error);
+void farm_pool_destroy(kfarm_farm *farm, struct pool *pool);
 /* The architecture of the GPU that the `device` setting names, such as "sm_90". */
 const char *farm_gpu_arch(kfarm_farm *farm, struct error *error);
 

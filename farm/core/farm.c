@@ -1,0 +1,350 @@
+#include "farm/core/farm.h"
+
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "cache/toolchain.h"
+#include "farm/api/api.h"
+#include "farm/core/log.h"
+#include "farm/core/toolkit.h"
+#include "farm/core/trace.h"
+#include "protocol/device.h"
+
+enum { GPU_INFO_TIMEOUT_MS = 60000 };
+
+/* It is freed by the last of its maker and kfarm_destroy, which may be at work on it at once. */
+struct farm_pool {
+    struct pool *pool;
+    int holders;
+    struct farm_pool *next;
+};
+
+struct kfarm_farm {
+    pid_t owner;
+    atomic_int references;
+    atomic_bool destroyed;
+    atomic_size_t damaged;
+    struct settings settings;
+    struct log log;
+    struct trace trace;
+
+    pthread_mutex_t lock; /* for the rest; never held across a callback or a wait for a pool */
+    struct arena arena;
+    char *scratch;
+    const char *temporary_cache, *gpu_arch;
+    struct strings worker_argv, worker_env;
+    struct pool *compile_pool;
+    struct farm_pool *pools;
+
+    pthread_mutex_t toolchain_lock; /* apart, since a first digest reads large files */
+    struct arena toolchain_arena;
+    bool toolchain_sought;
+    struct toolchain toolchain;
+    struct error toolchain_error;
+};
+
+/* A forked child has none of the farm's threads, and its locks may be held for ever. */
+static bool is_ours(const kfarm_farm *farm, struct error *error) {
+    return farm->owner == getpid() ||
+           error_set(error, ERROR_INPUT,
+                     "this farm belongs to the process that made it: make a new one after fork");
+}
+
+bool farm_usable(kfarm_farm *farm, struct error *error) {
+    return is_ours(farm, error) &&
+           (!farm->destroyed || error_set(error, ERROR_INPUT, "this farm has been destroyed"));
+}
+
+kfarm_status kfarm_create(const kfarm_farm_options *options, kfarm_farm **farm) {
+    API_REQUIRE(farm);
+    *farm = NULL;
+    struct error error;
+    kfarm_farm_options given;
+    if (!api_read_struct(&given, sizeof given, options, &error))
+        return api_fail(&error);
+    struct arena arena = {0};
+    struct settings settings;
+    if (!settings_resolve(given.settings, &arena, &settings, &error)) {
+        arena_free(&arena);
+        return api_fail(&error);
+    }
+    kfarm_farm *made = mem_zeroed(1, sizeof *made);
+    *made = (kfarm_farm){.owner = getpid(), .references = 1, .settings = settings, .arena = arena};
+    pthread_mutex_init(&made->lock, NULL);
+    pthread_mutex_init(&made->toolchain_lock, NULL);
+    bool logs = log_open(&made->log, &settings, &given, &error);
+    if (!trace_open(&made->trace, logs ? settings.trace : NULL, &error) || !logs) {
+        farm_release(made);
+        return api_fail(&error);
+    }
+    *farm = made;
+    return KFARM_OK;
+}
+
+static void drop_pool(kfarm_farm *farm, const struct pool *pool) {
+    pthread_mutex_lock(&farm->lock);
+    struct farm_pool **link = &farm->pools;
+    while ((*link)->pool != pool)
+        link = &(*link)->next;
+    struct farm_pool *entry = *link;
+    bool last = --entry->holders == 0;
+    if (last)
+        *link = entry->next;
+    pthread_mutex_unlock(&farm->lock);
+    if (last) {
+        pool_destroy(entry->pool);
+        free(entry);
+    }
+}
+
+void kfarm_destroy(kfarm_farm *farm) {
+    if (!farm || !is_ours(farm, NULL) || atomic_exchange(&farm->destroyed, true))
+        return;
+    ARRAY(struct pool *) pools = {0};
+    pthread_mutex_lock(&farm->lock);
+    for (struct farm_pool *entry = farm->pools; entry; entry = entry->next) {
+        entry->holders++;
+        ARRAY_PUSH(pools, entry->pool);
+    }
+    pthread_mutex_unlock(&farm->lock);
+    for (size_t i = 0; i < pools.count; i++) {
+        pool_stop(pools.items[i]);
+        drop_pool(farm, pools.items[i]);
+    }
+    free(pools.items);
+    log_forget_host(&farm->log);
+    farm_release(farm);
+}
+
+kfarm_farm *farm_retain(kfarm_farm *farm) {
+    farm->references++;
+    return farm;
+}
+
+void farm_release(kfarm_farm *farm) {
+    if (!farm || !is_ours(farm, NULL) || --farm->references)
+        return;
+    if (farm->compile_pool)
+        drop_pool(farm, farm->compile_pool);
+    if (farm->scratch)
+        dir_remove_all(farm->scratch);
+    free(farm->scratch);
+    trace_close(&farm->trace);
+    log_close(&farm->log);
+    pthread_mutex_destroy(&farm->toolchain_lock);
+    pthread_mutex_destroy(&farm->lock);
+    arena_free(&farm->toolchain_arena);
+    arena_free(&farm->arena);
+    free(farm);
+}
+
+const struct settings *farm_settings(const kfarm_farm *farm) {
+    return &farm->settings;
+}
+
+void farm_log(kfarm_farm *farm, kfarm_log_level level, const char *format, ...) {
+    if (level > farm->settings.log_level || !is_ours(farm, NULL))
+        return;
+    struct buf message = {0};
+    va_list args;
+    va_start(args, format);
+    buf_vprintf(&message, format, args);
+    va_end(args);
+    log_write(&farm->log, level, buf_text(&message));
+    buf_free(&message);
+}
+
+void farm_notice(kfarm_farm *farm, const char *message) {
+    if (is_ours(farm, NULL))
+        log_notice(&farm->log, message);
+}
+
+void farm_trace(kfarm_farm *farm, const char *category, const char *name, int lane,
+                int64_t started_us, int64_t finished_us) {
+    struct error error;
+    if (farm->settings.trace && is_ours(farm, NULL) &&
+        !trace_span(&farm->trace, category, name, lane, started_us, finished_us, &error))
+        farm_notice(farm, error.message);
+}
+
+const char *farm_scratch(kfarm_farm *farm, struct error *error) {
+    if (!is_ours(farm, error))
+        return NULL;
+    pthread_mutex_lock(&farm->lock);
+    if (!farm->scratch && (farm->scratch = dir_make_temporary("kfarm", error)))
+        farm->temporary_cache = path_join(&farm->arena, farm->scratch, "cache");
+    const char *scratch = farm->scratch;
+    pthread_mutex_unlock(&farm->lock);
+    return scratch;
+}
+
+const char *farm_cache_dir(kfarm_farm *farm, struct error *error) {
+    if (farm->settings.cache)
+        return settings_cache_dir(&farm->settings, error);
+    return farm_scratch(farm, error) ? farm->temporary_cache : NULL;
+}
+
+static void seek_toolchain(kfarm_farm *farm) {
+    struct error *error = &farm->toolchain_error;
+    size_t damaged = 0;
+    if (!toolkit_find(&farm->settings, &farm->toolchain_arena, &farm->toolchain, error) ||
+        !toolchain_digest(&farm->toolchain, farm_cache_dir(farm, NULL), &damaged, error))
+        farm->toolchain = (struct toolchain){0};
+    farm->damaged += damaged;
+    farm->toolchain_sought = true;
+}
+
+const struct toolchain *farm_toolchain(kfarm_farm *farm, struct error *why_none) {
+    static const struct toolchain none;
+    if (!is_ours(farm, why_none))
+        return &none;
+    pthread_mutex_lock(&farm->toolchain_lock);
+    if (!farm->toolchain_sought)
+        seek_toolchain(farm);
+    pthread_mutex_unlock(&farm->toolchain_lock);
+    if (!farm->toolchain.nvrtc && why_none)
+        *why_none = farm->toolchain_error;
+    return &farm->toolchain;
+}
+
+size_t farm_take_damaged(kfarm_farm *farm) {
+    return atomic_exchange(&farm->damaged, 0);
+}
+
+static void pass_notice(void *farm, const char *message) {
+    farm_notice(farm, message);
+}
+
+static bool find_worker(kfarm_farm *farm, struct error *error) {
+    struct arena *arena = &farm->arena;
+    const char *worker = toolkit_worker(&farm->settings, arena, error);
+    if (!worker)
+        return false;
+    farm->worker_argv = (struct strings){arena_copy(arena, &worker, sizeof worker), 1};
+    const char **env = arena_alloc(arena, 2, sizeof *env);
+    size_t count = 0;
+    if (farm->settings.driver)
+        env[count++] = arena_printf(arena, "KFARM_DRIVER=%s", farm->settings.driver);
+    if (farm->settings.nvml)
+        env[count++] = arena_printf(arena, "KFARM_NVML=%s", farm->settings.nvml);
+    farm->worker_env = (struct strings){env, count};
+    return true;
+}
+
+bool farm_worker_options(kfarm_farm *farm, struct pool_options *options, struct error *error) {
+    if (!farm_usable(farm, error))
+        return false;
+    pthread_mutex_lock(&farm->lock);
+    bool found = farm->worker_argv.count || find_worker(farm, error);
+    *options = (struct pool_options){
+        .argv = farm->worker_argv, .env = farm->worker_env, .notice = pass_notice, .user = farm};
+    pthread_mutex_unlock(&farm->lock);
+    return found;
+}
+
+/* With the lock held, so that kfarm_destroy either finds the pool or forbids it. */
+static struct pool *add_pool(kfarm_farm *farm, const struct pool_options *options,
+                             struct error *error) {
+    struct pool *pool = farm_usable(farm, error) ? pool_create(options, error) : NULL;
+    if (pool) {
+        struct farm_pool *entry = mem_zeroed(1, sizeof *entry);
+        *entry = (struct farm_pool){.pool = pool, .holders = 1, .next = farm->pools};
+        farm->pools = entry;
+    }
+    return pool;
+}
+
+struct pool *farm_pool_create(kfarm_farm *farm, const struct pool_options *options,
+                              struct error *error) {
+    if (!is_ours(farm, error))
+        return NULL;
+    pthread_mutex_lock(&farm->lock);
+    struct pool *pool = add_pool(farm, options, error);
+    pthread_mutex_unlock(&farm->lock);
+    return pool;
+}
+
+void farm_pool_destroy(kfarm_farm *farm, struct pool *pool) {
+    if (!pool || !is_ours(farm, NULL))
+        return;
+    pool_stop(pool); /* its jobs must be over on return, even if kfarm_destroy frees it */
+    drop_pool(farm, pool);
+}
+
+struct pool *farm_pool_acquire(kfarm_farm *farm, struct error *error) {
+    struct pool_options options;
+    if (!farm_worker_options(farm, &options, error))
+        return NULL;
+    options.max_workers = (int)farm->settings.workers;
+    options.share_node = true;
+    pthread_mutex_lock(&farm->lock);
+    if (!farm->compile_pool)
+        farm->compile_pool = add_pool(farm, &options, error);
+    struct pool *pool = farm->compile_pool;
+    pthread_mutex_unlock(&farm->lock);
+    if (pool)
+        farm_retain(farm);
+    return pool;
+}
+
+void farm_pool_release(kfarm_farm *farm) {
+    farm_release(farm);
+}
+
+struct arch_query {
+    struct pool_job job;
+    kfarm_farm *farm;
+    struct error error;
+};
+
+static void encode_query(struct pool_job *job, struct pack *request) {
+    const struct arch_query *query = (struct arch_query *)job;
+    device_request_pack(request, &(struct device_request){.device = query->farm->settings.device});
+}
+
+static void finish_query(struct pool_job *job, const struct pool_outcome *outcome) {
+    struct arch_query *query = (struct arch_query *)job;
+    kfarm_farm *farm = query->farm;
+    struct device_info info;
+    pthread_mutex_lock(&farm->lock);
+    if (outcome->end == POOL_REPLIED && device_info_unpack(outcome->reply, &farm->arena, &info))
+        farm->gpu_arch = info.arch;
+    pthread_mutex_unlock(&farm->lock);
+    error_format(
+        &query->error, ERROR_MACHINE,
+        "cannot ask the GPU for its architecture: %.700s; pass --arch (or set KFARM_ARCH), "
+        "as in --arch sm_90",
+        outcome->end == POOL_REPLIED ? "the worker's reply is malformed" : outcome->detail);
+}
+
+static const char *known_gpu_arch(kfarm_farm *farm) {
+    pthread_mutex_lock(&farm->lock);
+    const char *arch = farm->gpu_arch;
+    pthread_mutex_unlock(&farm->lock);
+    return arch;
+}
+
+/* A worker of its own keeps the driver out of the host and of the compile workers. */
+const char *farm_gpu_arch(kfarm_farm *farm, struct error *error) {
+    struct pool_options options;
+    if (!farm_worker_options(farm, &options, error))
+        return NULL;
+    if (known_gpu_arch(farm))
+        return known_gpu_arch(farm);
+    options.max_workers = 1;
+    struct pool *pool = farm_pool_create(farm, &options, error);
+    if (!pool)
+        return NULL;
+    struct arch_query query = {.job = {.type = DEVICE_INFO,
+                                       .encode = encode_query,
+                                       .finish = finish_query,
+                                       .timeout_ms = GPU_INFO_TIMEOUT_MS},
+                               .farm = farm};
+    pool_call(pool, &query.job);
+    farm_pool_destroy(farm, pool);
+    const char *arch = known_gpu_arch(farm);
+    if (!arch && error)
+        *error = query.error;
+    return arch;
+}
