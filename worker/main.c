@@ -2,6 +2,7 @@
 #include <sys/socket.h>
 
 #include "kfarm/common.h"
+#include "worker/device/device.h"
 #include "worker/serve.h"
 
 static bool ping_handle(struct call *call, struct error *error) {
@@ -11,6 +12,10 @@ static bool ping_handle(struct call *call, struct error *error) {
 
 static const struct handler handlers[] = {
     {"ping", ping_handle},
+    {DEVICE_INFO, device_handle_info},
+    {DEVICE_PREPARE, device_handle_prepare},
+    {DEVICE_CHECK, device_handle_check},
+    {DEVICE_TIME, device_handle_time},
 };
 
 static bool has_socket(void) {
