@@ -14,7 +14,8 @@ kfarm_spec *spec_retain(const kfarm_spec *spec);
 
 const struct program *spec_program(const kfarm_spec *spec);
 size_t spec_problem_of(const kfarm_spec *spec, size_t point);
-/* The problem's points are [*first, *first + *count). */
+/* The problem's points are [*first, *first + *count). There are none if the conditions reject all
+ * of its configs. */
 void spec_problem_points(const kfarm_spec *spec, size_t problem, size_t *first, size_t *count);
 struct kwargs spec_problem(const kfarm_spec *spec, size_t problem, struct arena *arena);
 struct kwargs spec_config(const kfarm_spec *spec, size_t point, struct arena *arena);
@@ -45,5 +46,13 @@ bool spec_measure(const kfarm_spec *spec, enum spec_measure which, size_t point,
 size_t spec_top_k(const kfarm_spec *spec, size_t count);
 /* The problem values that select a winner: those named in `key`, or all of them. */
 struct kwargs spec_problem_key(const kfarm_spec *spec, size_t problem, struct arena *arena);
+
+/* A T1 file's Search and Budget. Whatever it leaves out is zero or null. */
+struct spec_search {
+    const char *name;
+    struct kwargs attributes;
+    double budget_seconds, budget_count, budget_fraction;
+};
+const struct spec_search *spec_search(const kfarm_spec *spec);
 
 #endif

@@ -1,0 +1,129 @@
+/* What a launch needs at a point. */
+#include <unistd.h>
+
+#include "farm/spec/model.h"
+
+/* An integer tensor drawn from [0, 1) would be all zeros. */
+enum { INTEGER_UNIFORM_BOUND = 100 };
+
+/* A size past the card's limit is left for the launch to refuse, at the cost of that config. */
+static bool make_extents(const struct formula formulas[3], const struct binding *binding,
+                         int64_t extents[3]) {
+    for (size_t i = 0; i < 3; i++) {
+        extents[i] = 1;
+        if (!formula_integer(formulas[i], binding, 0, INT64_MAX, &extents[i]))
+            return false;
+    }
+    return true;
+}
+
+static bool make_shape(const struct kernel_model *kernel, const struct binding *binding,
+                       struct launch_shape *shape) {
+    const struct shape_model *model = &kernel->shape;
+    *shape = (struct launch_shape){0};
+    if (!model->grid[0].expr || !model->block[0].expr)
+        return field_fail(kernel->field, binding->error, "launching the kernel needs \"%s\"",
+                          model->grid[0].expr ? "block" : "grid");
+    return make_extents(model->grid, binding, shape->grid) &&
+           make_extents(model->block, binding, shape->block) &&
+           (!model->cluster[0].expr || make_extents(model->cluster, binding, shape->cluster)) &&
+           formula_integer(model->shared, binding, 0, INT64_MAX, &shape->shared_bytes);
+}
+
+static bool make_scalar(const struct arg_model *model, const struct binding *binding,
+                        struct launch_arg *arg) {
+    const struct dtype_info *info = dtype_info(arg->tensor.dtype);
+    if (info->class == DTYPE_FLOATING) {
+        arg->value.kind = VALUE_FLOAT;
+        return formula_real(model->value, binding, &arg->value.real);
+    }
+    size_t bits =
+        info->class == DTYPE_BOOLEAN ? 1 : 8 * info->bytes - (info->class == DTYPE_SIGNED);
+    int64_t most = bits >= 63 ? INT64_MAX : (INT64_C(1) << bits) - 1;
+    arg->value.kind = info->class == DTYPE_BOOLEAN ? VALUE_BOOL : VALUE_INT;
+    return formula_integer(model->value, binding, info->class == DTYPE_SIGNED ? -most - 1 : 0, most,
+                           &arg->value.integer);
+}
+
+static double default_b(enum fill_kind kind, enum dtype dtype) {
+    if (kind != FILL_UNIFORM)
+        return kind == FILL_NORMAL || kind == FILL_IOTA;
+    if (dtype == DTYPE_BOOL)
+        return 2;
+    return dtype_info(dtype)->class == DTYPE_FLOATING ? 1 : INTEGER_UNIFORM_BOUND;
+}
+
+static bool make_fill(const kfarm_spec *spec, const struct fill_model *model,
+                      const struct binding *binding, const struct tensor *tensor,
+                      struct fill *fill) {
+    fill->kind = model->kind;
+    fill->b = default_b(model->kind, tensor->dtype);
+    fill->path = model->path;
+    if (model->generator.expr)
+        return generated_path(spec->generated, model->generator, tensor, &fill->path,
+                              binding->error);
+    if (model->path && access(model->path, R_OK) != 0) {
+        error_format_errno(binding->error, ERROR_INPUT, "cannot read %s", model->path);
+        return field_prefix(model->field, binding->error);
+    }
+    if (!formula_real(model->a, binding, &fill->a) || !formula_real(model->b, binding, &fill->b) ||
+        !formula_integer(model->seed, binding, INT64_MIN, INT64_MAX, &fill->seed))
+        return false;
+    if (fill->kind == FILL_UNIFORM && fill->b < fill->a)
+        return binding_fail(binding, model->field, "the upper bound %s is below the lower one",
+                            datum_words(datum_float(fill->b)).text);
+    return fill->kind != FILL_NORMAL || fill->b >= 0 ||
+           binding_fail(binding, model->field, "the standard deviation is negative");
+}
+
+static bool make_tolerance(struct formula formula, const struct binding *binding,
+                           double *tolerance) {
+    *tolerance = -1;
+    return formula_real(formula, binding, tolerance) &&
+           (!formula.expr || *tolerance >= 0 ||
+            binding_fail(binding, formula.field, "a tolerance cannot be negative"));
+}
+
+static bool make_arg(const kfarm_spec *spec, size_t index, int64_t seed,
+                     const struct binding *binding, struct launch_arg *arg) {
+    const struct arg_model *model = &spec->args[index];
+    *arg = model->fixed;
+    if (!arg_tensor(model, binding, &arg->tensor))
+        return false;
+    if (arg->is_scalar)
+        return make_scalar(model, binding, arg);
+    /* Each tensor gets its own data. */
+    arg->fill.seed = (int64_t)((uint64_t)seed * SPEC_MAX_ARGS + index);
+    return make_fill(spec, &model->fill, binding, &arg->tensor, &arg->fill) &&
+           make_fill(spec, &model->expected, binding, &arg->tensor, &arg->expected) &&
+           make_tolerance(model->atol, binding, &arg->atol) &&
+           make_tolerance(model->rtol, binding, &arg->rtol);
+}
+
+bool spec_launch(const kfarm_spec *spec, size_t point, struct arena *arena, struct launch *launch,
+                 struct error *error) {
+    if (spec->launch_error.kind)
+        return error_set(error, spec->launch_error.kind, "%s", spec->launch_error.message);
+    struct binding binding;
+    spec_bind(spec, point, arena, error, &binding);
+    struct launch_arg *args = arena_alloc(arena, spec->arg_count, sizeof *args);
+    *launch = (struct launch){.args = args, .arg_count = spec->arg_count};
+    int64_t seed = 0;
+    if (!make_shape(&spec->kernel, &binding, &launch->shape) ||
+        !formula_integer(spec->seed, &binding, INT64_MIN, INT64_MAX, &seed))
+        return false;
+    for (size_t i = 0; i < spec->arg_count; i++)
+        if (!make_arg(spec, i, seed, &binding, &args[i]))
+            return false;
+    return true;
+}
+
+bool spec_reference_shape(const kfarm_spec *spec, size_t problem, size_t point,
+                          struct launch_shape *shape, struct error *error) {
+    struct arena scratch = {0};
+    struct binding config, overridden;
+    bool ok = spec_bind_reference(spec, problem, point, &scratch, error, &config, &overridden) &&
+              make_shape(&spec->reference, &overridden, shape);
+    arena_free(&scratch);
+    return ok;
+}

@@ -1,0 +1,119 @@
+/* What a spec holds, whichever format it was read from. */
+#ifndef FARM_SPEC_MODEL_H
+#define FARM_SPEC_MODEL_H
+
+#include <stdatomic.h>
+
+#include "farm/spec/generator.h"
+#include "farm/spec/space.h"
+#include "farm/spec/spec.h"
+
+enum { SPEC_MAX_SOURCE_BYTES = 32 << 20, SPEC_MAX_ARGS = 1024 };
+
+/* A kernel's name is a list of these: text, then a value unless the formula is absent. */
+struct name_piece {
+    const char *text;
+    struct formula formula;
+};
+
+/* How a param reaches the source. */
+enum passing {
+    PASS_MACRO,
+    PASS_PYTHON_MACRO, /* the same, but a boolean is spelt True or False */
+    PASS_UNROLL,
+    PASS_NOTHING,
+};
+
+struct shape_model {
+    struct formula grid[3], block[3], cluster[3], shared;
+};
+
+/* A macro that is not a param. */
+struct extra_macro {
+    const char *name;
+    struct formula formula;
+};
+
+/* The tuned kernel, or the reference. */
+struct kernel_model {
+    const struct field *field; /* the object that describes it */
+    const struct program *program;
+    const char *written_name;
+    const struct name_piece *pieces;
+    size_t piece_count;
+    enum passing passing[EXPR_MAX_SLOTS];
+    struct formula overrides[EXPR_MAX_SLOTS];
+    ARRAY(struct extra_macro) extra_macros;
+    struct shape_model shape;
+};
+
+struct fill_model {
+    const struct field *field;
+    enum fill_kind kind;
+    struct formula a, b, seed;
+    const char *path;
+    struct formula generator; /* makes the file, in place of `path` */
+};
+
+struct arg_model {
+    const struct field *field;
+    struct launch_arg fixed; /* what is the same at every point */
+    struct formula dtype;    /* absent when it is fixed */
+    struct formula value, align, atol, rtol;
+    struct formula shape[TENSOR_MAX_RANK], stride[TENSOR_MAX_RANK];
+    struct fill_model fill, expected;
+};
+
+struct kfarm_spec {
+    atomic_size_t references;
+    struct sheet sheet;
+    struct space space;
+    struct scope scope;
+    const struct field *space_field;
+
+    struct kernel_model kernel, reference; /* the reference's program is null if there is none */
+    struct arg_model *args;
+    size_t arg_count;
+    size_t compiled_tensor_count; /* all the tensors, or none if sources cannot see them */
+    struct formula seed;
+    struct error launch_error; /* a fault that only matters to a launch, if its kind is set */
+    struct generated *generated;
+
+    struct formula measures[SPEC_FLOPS + 1];
+    size_t top_count;    /* or 0 */
+    double top_fraction; /* or 0 */
+    bool unkeyed[EXPR_MAX_SLOTS];
+    struct spec_search search;
+};
+
+/* The readers fill in everything but the points. */
+bool native_read(kfarm_spec *spec, const struct field *root, struct error *error);
+bool native_read_args(kfarm_spec *spec, const struct field *root, struct error *error);
+bool t1_recognize(const struct field *root);
+bool t1_read(kfarm_spec *spec, const struct field *root, struct error *error);
+bool t1_read_args(kfarm_spec *spec, const struct field *kernel, bool for_kernel_tuner,
+                  struct error *error);
+
+/* Sets the program's folder, name and text from the file at `path`, which `field` names. */
+bool program_read_source(struct program *program, const struct field *field, const char *path,
+                         struct error *error);
+/* Adds the options and their include folders. A list that was written for another tool is split
+ * at blanks, and loses the options that kfarm decides itself, where a spec's own is refused. */
+bool program_read_options(struct program *program, const struct field *list, bool is_foreign,
+                          struct error *error);
+
+/* Makes room for the list's arguments. */
+bool args_allocate(kfarm_spec *spec, const struct field *list, struct error *error);
+/* The argument with this name among the first `count`, or null. */
+struct arg_model *args_find(const kfarm_spec *spec, size_t count, const char *name);
+/* The names that dtype_parse is sure to take, for a hint. */
+struct strings dtype_names(struct arena *arena);
+
+void spec_bind(const kfarm_spec *spec, size_t point, struct arena *arena, struct error *error,
+               struct binding *binding);
+/* Binds the config that the reference is built with: as it is, and with its overrides. */
+bool spec_bind_reference(const kfarm_spec *spec, size_t problem, size_t point, struct arena *arena,
+                         struct error *error, struct binding *config, struct binding *overridden);
+bool arg_tensor(const struct arg_model *arg, const struct binding *binding, struct tensor *tensor);
+
+#endif

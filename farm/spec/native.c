@@ -1,0 +1,288 @@
+/* Reads kfarm's own format, but for the arguments. See docs/spec.md. */
+#include <string.h>
+
+#include "base/file.h"
+#include "farm/spec/model.h"
+#include "farm/spec/words.h"
+
+static const char *const spec_keys[] = {
+    "source", "code", "kernel", "options", "include", "problems",  "params", "where",
+    "args",   "grid", "block",  "cluster", "shared",  "reference", "atol",   "rtol",
+    "seed",   "cost", "top_k",  "bytes",   "flops",   "key",       "$schema"};
+static const char *const reference_keys[] = {"kernel", "source", "code",    "params",
+                                             "grid",   "block",  "cluster", "shared"};
+
+static bool read_lists(struct space *space, struct product *product, const struct field *object,
+                       struct error *error) {
+    struct strings names = field_keys(object);
+    for (size_t i = 0; i < names.count; i++) {
+        const struct field *field = field_get(object, names.items[i]);
+        struct datum list;
+        if (!space_add_name(space, field, names.items[i], error) ||
+            !values_read(field, &list, error) ||
+            !space_add_axis(space, product, field,
+                            (struct axis){.width = 1, .count = list.count, .rows = list.items},
+                            error))
+            return false;
+    }
+    return true;
+}
+
+static bool read_row(const struct field *object, struct strings names, struct datum *row,
+                     struct error *error) {
+    if (!field_strict(object, names, error))
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        const struct field *field = field_get(object, names.items[i]);
+        if (!field->json)
+            return field_fail(field, error, "missing; every object needs the first one's names");
+        if (!field_scalar(field, &row[i], error))
+            return false;
+        if (!value_check(row[i], error))
+            return field_prefix(field, error);
+    }
+    return true;
+}
+
+static bool read_table(struct space *space, struct product *product, const struct field *list,
+                       struct error *error) {
+    const struct field *first = field_item(list, 0);
+    struct strings names = field_keys(first);
+    struct axis axis = {.width = names.count, .count = field_count(list), .is_table = true};
+    if (!axis.count)
+        return field_fail(list, error, "the list is empty");
+    for (size_t i = 0; i < names.count; i++)
+        if (!space_add_name(space, field_get(first, names.items[i]), names.items[i], error))
+            return false;
+    if (axis.count * axis.width > SPACE_MAX_POINTS)
+        return space_add_axis(space, product, list, axis, error); /* which refuses it */
+    struct datum *rows = arena_alloc(&list->sheet->arena, axis.count * axis.width, sizeof *rows);
+    for (size_t i = 0; i < axis.count; i++)
+        if (!read_row(field_item(list, i), names, rows + i * axis.width, error))
+            return false;
+    axis.rows = rows;
+    return !axis.width || space_add_axis(space, product, list, axis, error);
+}
+
+static bool read_product(struct space *space, struct product *product, const struct field *field,
+                         struct error *error) {
+    if (json_is_array(field->json))
+        return read_table(space, product, field, error);
+    if (field->json && !json_is_object(field->json))
+        return field_expected(field, "an object of lists, or a list of objects", error);
+    return read_lists(space, product, field, error);
+}
+
+static bool read_space(kfarm_spec *spec, const struct field *root, struct error *error) {
+    struct space *space = &spec->space;
+    const struct field *where = field_get(root, "where"), *params = field_get(root, "params");
+    if (!read_product(space, &space->problems, field_get(root, "problems"), error))
+        return false;
+    space->problem_name_count = space->name_count;
+    if (!read_product(space, &space->params, params, error))
+        return false;
+    spec->space_field = params->json ? params : field_get(root, "problems");
+    spec->scope.names = space_names(space);
+    for (size_t i = 0; i < field_count(where); i++)
+        if (!space_add_condition(space, field_item(where, i), &spec->scope, error))
+            return false;
+    return true;
+}
+
+static bool read_source(struct program *program, const struct field *object, struct error *error) {
+    const struct field *source = field_get(object, "source"), *code = field_get(object, "code");
+    struct sheet *sheet = object->sheet;
+    const char *path = path_join(&sheet->arena, sheet->dir, "kernel.cu"), *text;
+    if ((source->json || !code->json) && !field_path(source, &path, error))
+        return false;
+    if (!code->json)
+        return program_read_source(program, source, path, error);
+    if (!field_text(code, &text, error))
+        return false;
+    program->dir = path_dir(&sheet->arena, path);
+    program->name = path_name(path);
+    program->text = (struct bytes){text, strlen(text)};
+    return true;
+}
+
+static bool read_program(kfarm_spec *spec, const struct field *root, struct error *error) {
+    struct arena *arena = &spec->sheet.arena;
+    struct program *program = arena_alloc(arena, 1, sizeof *program);
+    const struct field *include = field_get(root, "include");
+    const char **folders = arena_alloc(arena, field_count(include), sizeof *folders);
+    for (size_t i = 0; i < field_count(include); i++)
+        if (!field_path(field_item(include, i), &folders[i], error))
+            return false;
+    program->includes = (struct strings){folders, field_count(include)};
+    spec->kernel.program = program;
+    return read_source(program, root, error) &&
+           program_read_options(program, field_get(root, "options"), false, error);
+}
+
+/* Reads text up to the next `{expression}` and then that. A doubled brace stands for itself. */
+static bool read_piece(kfarm_spec *spec, const struct field *field, const char **at,
+                       struct name_piece *piece, struct error *error) {
+    struct arena *arena = &spec->sheet.arena;
+    size_t size = strcspn(*at, "{}");
+    const char *brace = *at + size;
+    bool doubled = *brace && brace[1] == *brace;
+    piece->text = arena_copy(arena, *at, size + doubled);
+    *at = doubled ? brace + 2 : brace;
+    if (doubled || !*brace)
+        return true;
+    const char *end = strchr(brace, '}');
+    if (*brace == '}' || !end)
+        return field_fail(field, error, "a '%c' has no partner", *brace);
+    *at = end + 1;
+    return formula_compile(field, arena_copy(arena, brace + 1, (size_t)(end - brace - 1)),
+                           &spec->scope, &piece->formula, error);
+}
+
+static bool read_name(kfarm_spec *spec, struct kernel_model *kernel, const struct field *field,
+                      struct error *error) {
+    if (!field_text(field, &kernel->written_name, error))
+        return false;
+    const char *at = kernel->written_name;
+    if (!at[strspn(at, " ")] || strpbrk(at, "\r\n") || strlen(at) > EXPR_MAX_CHARS)
+        return field_fail(field, error, "expected a kernel's name, on one line");
+    struct name_piece *pieces = arena_alloc(&spec->sheet.arena, strlen(at), sizeof *pieces);
+    kernel->pieces = pieces;
+    for (kernel->piece_count = 0; *at; kernel->piece_count++)
+        if (!read_piece(spec, field, &at, &pieces[kernel->piece_count], error))
+            return false;
+    return true;
+}
+
+static void withhold_template_args(const kfarm_spec *spec, struct kernel_model *kernel) {
+    for (size_t i = 0; i < kernel->piece_count; i++)
+        for (size_t slot = 0; slot < spec->space.name_count; slot++)
+            if (kernel->pieces[i].formula.expr && expr_uses(kernel->pieces[i].formula.expr, slot))
+                kernel->passing[slot] = PASS_NOTHING;
+}
+
+static bool read_extents(const kfarm_spec *spec, const struct field *field,
+                         struct formula extents[3], struct error *error) {
+    if (!field->json)
+        return true;
+    if (!field_count(field))
+        return field_fail(field, error, "expected one to three sizes");
+    memset(extents, 0, 3 * sizeof *extents);
+    return formula_read_list(field, &spec->scope, 3, extents, error);
+}
+
+static bool read_shape(const kfarm_spec *spec, struct kernel_model *kernel, struct error *error) {
+    struct shape_model *shape = &kernel->shape;
+    return read_extents(spec, field_get(kernel->field, "grid"), shape->grid, error) &&
+           read_extents(spec, field_get(kernel->field, "block"), shape->block, error) &&
+           read_extents(spec, field_get(kernel->field, "cluster"), shape->cluster, error) &&
+           formula_read(field_get(kernel->field, "shared"), &spec->scope, &shape->shared, error);
+}
+
+static bool read_overrides(kfarm_spec *spec, const struct field *object, struct error *error) {
+    const struct space *space = &spec->space;
+    size_t first = space->problem_name_count;
+    struct strings params = {space->names + first, space->name_count - first};
+    if (object->json && !field_strict(object, params, error))
+        return false;
+    for (size_t slot = first; object->json && slot < space->name_count; slot++) {
+        const struct field *field = field_get(object, space->names[slot]);
+        const struct axis *axis = space_axis(space, slot);
+        struct formula *override = &spec->reference.overrides[slot];
+        if (json_is_string(field->json) && axis->rows[slot - axis->slot].kind == DATUM_STRING)
+            *override = formula_constant(field, datum_string(json_string_value(field->json)));
+        else if (!formula_read(field, &spec->scope, override, error))
+            return false;
+    }
+    return true;
+}
+
+/* What the reference leaves out, it takes from the tuned kernel. */
+static bool read_reference(kfarm_spec *spec, const struct field *object, struct error *error) {
+    struct kernel_model *reference = &spec->reference;
+    if (!field_strict(object, STRINGS_OF(reference_keys), error))
+        return false;
+    const struct field *name = field_get(object, "kernel");
+    bool own_source = field_get(object, "source")->json || field_get(object, "code")->json;
+    if (!name->json && !own_source && !field_get(object, "params")->json)
+        return field_expected(name, "a kernel's name", error);
+    *reference = spec->kernel;
+    reference->field = object;
+    if (name->json && !read_name(spec, reference, name, error))
+        return false;
+    if (own_source) {
+        struct program *program =
+            arena_copy(&spec->sheet.arena, spec->kernel.program, sizeof *program);
+        reference->program = program;
+        withhold_template_args(spec, reference);
+        if (!read_source(program, object, error))
+            return false;
+    }
+    /* These two were sized for the tuned kernel's grid and block. */
+    if (field_get(object, "grid")->json || field_get(object, "block")->json) {
+        memset(reference->shape.cluster, 0, sizeof reference->shape.cluster);
+        reference->shape.shared = (struct formula){0};
+    }
+    return read_shape(spec, reference, error) &&
+           read_overrides(spec, field_get(object, "params"), error);
+}
+
+static bool read_top_k(kfarm_spec *spec, const struct field *field, struct error *error) {
+    struct formula formula;
+    struct binding constants = {.arena = &spec->sheet.arena, .error = error};
+    struct datum top;
+    if (!field->json)
+        return true;
+    if (!formula_read(field, &(struct scope){0}, &formula, error) ||
+        !formula_datum(formula, &constants, &top))
+        return false;
+    if (top.kind == DATUM_INT && top.integer >= 1)
+        spec->top_count = (size_t)top.integer;
+    else if (top.kind == DATUM_FLOAT && top.real > 0 && top.real <= 1)
+        spec->top_fraction = top.real;
+    else
+        return field_fail(field, error, "expected a count from 1, or a fraction up to 1.0, not %s",
+                          datum_words(top).text);
+    return spec->measures[SPEC_COST].expr ||
+           field_fail(field, error, "needs \"cost\", to rank the configs by");
+}
+
+static bool read_key(kfarm_spec *spec, const struct field *list, struct error *error) {
+    struct strings names = {spec->space.names, spec->space.problem_name_count};
+    for (size_t slot = 0; list->json && slot < names.count; slot++)
+        spec->unkeyed[slot] = true;
+    for (size_t i = 0; i < field_count(list); i++) {
+        const struct field *item = field_item(list, i);
+        const char *name;
+        if (!field_text(item, &name, error))
+            return false;
+        if (!strings_contain(names, name))
+            return field_fail(item, error, "no problem value is named '%.100s'%s", name,
+                              word_hint(name, names).text);
+        spec->unkeyed[word_index(names, name)] = false;
+    }
+    return true;
+}
+
+static bool read_tuning(kfarm_spec *spec, const struct field *root, struct error *error) {
+    static const char *const measures[] = {
+        [SPEC_COST] = "cost", [SPEC_BYTES] = "bytes", [SPEC_FLOPS] = "flops"};
+    for (size_t i = 0; i < COUNT_OF(measures); i++)
+        if (!formula_read(field_get(root, measures[i]), &spec->scope, &spec->measures[i], error))
+            return false;
+    return formula_read(field_get(root, "seed"), &spec->scope, &spec->seed, error) &&
+           read_top_k(spec, field_get(root, "top_k"), error) &&
+           read_key(spec, field_get(root, "key"), error);
+}
+
+bool native_read(kfarm_spec *spec, const struct field *root, struct error *error) {
+    const struct field *reference = field_get(root, "reference");
+    spec->kernel.field = root;
+    if (!field_strict(root, STRINGS_OF(spec_keys), error) || !read_space(spec, root, error) ||
+        !read_program(spec, root, error) ||
+        !read_name(spec, &spec->kernel, field_get(root, "kernel"), error))
+        return false;
+    withhold_template_args(spec, &spec->kernel);
+    return read_shape(spec, &spec->kernel, error) && native_read_args(spec, root, error) &&
+           read_tuning(spec, root, error) &&
+           (!reference->json || read_reference(spec, reference, error));
+}

@@ -1,0 +1,155 @@
+/* Loading a spec, and the public functions that read one. */
+#include <string.h>
+
+#include "base/file.h"
+#include "farm/api/api.h"
+#include "farm/spec/model.h"
+
+static kfarm_spec *spec_new(const char *name) {
+    kfarm_spec *spec = mem_zeroed(1, sizeof *spec);
+    atomic_init(&spec->references, 1);
+    spec->sheet.name = arena_strdup(&spec->sheet.arena, name);
+    spec->generated = generated_new();
+    return spec;
+}
+
+kfarm_spec *spec_retain(const kfarm_spec *spec) {
+    kfarm_spec *shared = (kfarm_spec *)spec;
+    atomic_fetch_add(&shared->references, 1);
+    return shared;
+}
+
+void kfarm_spec_free(kfarm_spec *spec) {
+    if (!spec || atomic_fetch_sub(&spec->references, 1) > 1)
+        return;
+    generated_free(spec->generated);
+    free(spec->kernel.extra_macros.items);
+    space_free(&spec->space);
+    sheet_free(&spec->sheet);
+    free(spec);
+}
+
+static bool read_narrowing(const kfarm_spec_options *given, struct strings *narrowing,
+                           struct error *error) {
+    kfarm_spec_options options;
+    if (!api_read_struct(&options, sizeof options, given, error))
+        return false;
+    *narrowing = (struct strings){options.narrow, options.narrow_count};
+    for (size_t i = 0; i < options.narrow_count; i++)
+        if (!options.narrow || !options.narrow[i])
+            return error_set(error, ERROR_INPUT, "narrow[%zu] is null", i);
+    return true;
+}
+
+static bool read_spec(kfarm_spec *spec, const char *data, size_t size,
+                      const kfarm_spec_options *options, struct error *error) {
+    struct strings narrowing;
+    if (size > SHEET_MAX_BYTES)
+        return error_set(error, ERROR_INPUT, "%s is larger than the limit of %d bytes",
+                         spec->sheet.name, SHEET_MAX_BYTES);
+    const struct field *root = sheet_parse(&spec->sheet, data, size, error);
+    return root && read_narrowing(options, &narrowing, error) &&
+           (t1_recognize(root) ? t1_read : native_read)(spec, root, error) &&
+           space_narrow(&spec->space, narrowing, &spec->sheet, error) &&
+           space_enumerate(&spec->space, spec->space_field, error);
+}
+
+static kfarm_status hand_over(kfarm_spec *made, bool ok, const struct error *error,
+                              kfarm_spec **spec) {
+    *spec = ok ? made : NULL;
+    if (ok)
+        return KFARM_OK;
+    kfarm_spec_free(made);
+    return api_fail(error);
+}
+
+kfarm_status kfarm_spec_load(const char *path, const kfarm_spec_options *options,
+                             kfarm_spec **spec) {
+    API_REQUIRE(spec);
+    *spec = NULL;
+    API_REQUIRE(path);
+    kfarm_spec *made = spec_new(path);
+    struct arena *arena = &made->sheet.arena;
+    made->sheet.dir = path_dir(arena, path_absolute(arena, path));
+    struct error error = {0};
+    struct buf text = {0};
+    bool ok = file_read(path, SHEET_MAX_BYTES, &text, &error) &&
+              read_spec(made, buf_text(&text), text.size, options, &error);
+    buf_free(&text);
+    return hand_over(made, ok, &error, spec);
+}
+
+kfarm_status kfarm_spec_parse(const char *json, const char *dir, const kfarm_spec_options *options,
+                              kfarm_spec **spec) {
+    API_REQUIRE(spec);
+    *spec = NULL;
+    API_REQUIRE(json);
+    kfarm_spec *made = spec_new("<memory>");
+    made->sheet.dir = path_absolute(&made->sheet.arena, dir ? dir : ".");
+    struct error error = {0};
+    return hand_over(made, read_spec(made, json, strlen(json), options, &error), &error, spec);
+}
+
+const char *kfarm_spec_path(const kfarm_spec *spec) {
+    return spec ? spec->sheet.name : NULL;
+}
+
+const char *kfarm_spec_kernel(const kfarm_spec *spec) {
+    return spec ? spec->kernel.written_name : NULL;
+}
+
+size_t kfarm_spec_point_count(const kfarm_spec *spec) {
+    return spec ? spec->space.configs.count : 0;
+}
+
+size_t kfarm_spec_problem_count(const kfarm_spec *spec) {
+    return spec ? spec->space.valid_problems.count : 0;
+}
+
+static kfarm_value export_value(const char *name, struct datum datum) {
+    if (datum.kind == DATUM_FLOAT)
+        return (kfarm_value){name, KFARM_VALUE_FLOAT, .real = datum.real};
+    if (datum.kind == DATUM_STRING)
+        return (kfarm_value){name, KFARM_VALUE_STRING, .text = datum.text};
+    return (kfarm_value){name, datum.kind == DATUM_INT ? KFARM_VALUE_INT : KFARM_VALUE_BOOL,
+                         .integer = datum.integer};
+}
+
+static size_t export_values(const kfarm_spec *spec, size_t point, bool of_problem,
+                            kfarm_value *values, size_t capacity) {
+    if (point >= kfarm_spec_point_count(spec))
+        return 0;
+    const struct space *space = &spec->space;
+    size_t first = of_problem ? 0 : space->problem_name_count;
+    size_t count = (of_problem ? space->problem_name_count : space->name_count) - first;
+    struct binding binding;
+    spec_bind(spec, point, NULL, NULL, &binding);
+    for (size_t i = 0; values && i < count && i < capacity; i++)
+        values[i] = export_value(space->names[first + i], binding.slots[first + i]);
+    return count;
+}
+
+size_t kfarm_spec_config(const kfarm_spec *spec, size_t point, kfarm_value *values,
+                         size_t capacity) {
+    return export_values(spec, point, false, values, capacity);
+}
+
+size_t kfarm_spec_problem(const kfarm_spec *spec, size_t point, kfarm_value *values,
+                          size_t capacity) {
+    return export_values(spec, point, true, values, capacity);
+}
+
+char *kfarm_spec_describe(const kfarm_spec *spec, size_t point) {
+    if (point >= kfarm_spec_point_count(spec))
+        return NULL;
+    struct arena scratch = {0};
+    struct buf text = {0};
+    struct kwargs config = spec_config(spec, point, &scratch);
+    if (kfarm_spec_problem_count(spec) > 1)
+        kwargs_format(&text, spec_problem(spec, spec_problem_of(spec, point), &scratch));
+    if (text.size && config.count)
+        buf_putc(&text, ' ');
+    kwargs_format(&text, config);
+    arena_free(&scratch);
+    return buf_take(&text);
+}
