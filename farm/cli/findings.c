@@ -15,7 +15,7 @@ struct cause {
 
 struct findings {
     const kfarm_spec *spec;
-    bool verbose, several_archs;
+    bool verbose;
     struct map errors, warnings; /* diagnostic_cause -> struct cause */
     struct map libraries;
     struct arena arena;
@@ -56,9 +56,8 @@ static void read_log(struct findings *findings, const kfarm_result *result) {
 static void put_config(const struct findings *findings, const kfarm_result *result,
                        struct buf *out) {
     char *config = kfarm_spec_describe(findings->spec, result->point);
-    buf_puts(out, config && *config ? config : kfarm_spec_kernel(findings->spec));
-    if (findings->several_archs)
-        buf_printf(out, " for %s", result->arch);
+    buf_printf(out, "%s for %s", config && *config ? config : kfarm_spec_kernel(findings->spec),
+               result->arch);
     kfarm_free(config);
 }
 
@@ -160,11 +159,9 @@ static void print_undone(const struct findings *findings, const kfarm_result *re
 void findings_print(const kfarm_spec *spec, const kfarm_result *results, size_t count,
                     bool verbose) {
     struct findings findings = {.spec = spec, .verbose = verbose};
-    for (const kfarm_result *at = results; at < results + count; at++) {
-        findings.several_archs |= strcmp(at->arch, results->arch) != 0;
+    for (const kfarm_result *at = results; at < results + count; at++)
         if (at->outcome == KFARM_OUTCOME_OK || at->outcome == KFARM_OUTCOME_COMPILE_ERROR)
             read_log(&findings, at);
-    }
     print_causes(&findings, &findings.warnings, false);
     print_causes(&findings, &findings.errors, true);
     for (size_t i = 0; i < count; i++)

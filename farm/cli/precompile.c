@@ -1,6 +1,5 @@
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "farm/cli/command.h"
 #include "farm/cli/findings.h"
@@ -82,8 +81,7 @@ static bool review(kfarm_sweep *sweep, bool verbose) {
         kfarm_result result = result_at(sweep, i);
         built += result.outcome == KFARM_OUTCOME_OK;
         rejected += result.outcome == KFARM_OUTCOME_COMPILE_ERROR;
-        /* The first two show whether there are several architectures to tell apart. */
-        if (result.outcome != KFARM_OUTCOME_OK || *result.log || i < 2 || i + 1 == count)
+        if (result.outcome != KFARM_OUTCOME_OK || *result.log)
             ARRAY_PUSH(notable, result);
     }
     if (notable.count)
