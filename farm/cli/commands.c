@@ -9,6 +9,8 @@
 /* clang-format off */
 #define COMMAND_ROWS(ROW) \
     ROW(PRECOMPILE) \
+    ROW(TUNE) \
+    ROW(BEST) \
     ROW(DOCTOR) \
     ROW(CONFIG) \
     ROW(COMPLETION) \

@@ -4,7 +4,7 @@
 #ifndef KFARM_TUNE_H
 #define KFARM_TUNE_H
 
-#include "sweep.h"
+#include "json.h"
 
 typedef struct kfarm_tuning kfarm_tuning;
 
@@ -32,7 +32,7 @@ typedef struct kfarm_tuning_summary {
      * PRUNED. */
     size_t compiled, shared, cached, failed, pruned;
     size_t undone;   /* of the failed, those whose compile crashed, timed out or never ran */
-    size_t timed;    /* distinct launches that went to the GPU in this run */
+    size_t timed;    /* distinct launches that were checked and screened in this run */
     size_t stored;   /* configs whose verdict came from the store */
     size_t samples;  /* taken in this run */
     size_t problems; /* those that this shard has a config of */
@@ -92,7 +92,7 @@ typedef struct kfarm_timing {
     bool checked;        /* its outputs were compared with a reference */
     bool tie;            /* it cannot be told from the winner; set on the winner too */
     bool finalist;       /* it was timed side by side with the other contenders */
-    bool stored;         /* nothing was measured for it in this run */
+    bool stored;         /* its verdict came from the store; a contender is still timed again */
     bool throttled;
     double time_us; /* the median */
     double min_us, max_us, mean_us, q20_us, q80_us;
@@ -103,6 +103,7 @@ typedef struct kfarm_timing {
     double sm_clock_mhz, memory_clock_mhz;
     int64_t grid[3], block[3], cluster[3], shared_bytes;
     int64_t started_us, finished_us; /* its first turn on the GPU in this run, or 0 */
+    bool sanitized; /* it has passed compute-sanitizer */
 } kfarm_timing;
 
 typedef struct kfarm_device {
@@ -141,5 +142,12 @@ KFARM_API kfarm_status kfarm_tuning_summarize(const kfarm_tuning *tuning,
                                               kfarm_tuning_summary *summary);
 KFARM_API kfarm_status kfarm_tuning_device(const kfarm_tuning *tuning, kfarm_device *device);
 KFARM_API kfarm_timing_mode kfarm_tuning_mode(const kfarm_tuning *tuning);
+
+/* The sum of the summaries of tunings that ran one after another. */
+KFARM_API kfarm_status kfarm_tunings_summary(kfarm_tuning *const *tunings, size_t count,
+                                             kfarm_tuning_summary *summary);
+/* Writes the object that `kfarm tune --json` prints, a piece at a time. */
+KFARM_API kfarm_status kfarm_tunings_write_json(kfarm_tuning *const *tunings, size_t count,
+                                                kfarm_writer write, void *user);
 
 #endif

@@ -1,0 +1,12 @@
+/* Shows a tuning to a person. */
+#ifndef FARM_CLI_RANKING_H
+#define FARM_CLI_RANKING_H
+
+#include "kfarm.h"
+
+/* On stdout: each problem's `top` fastest configs, or all of them for 0. */
+void ranking_print(const kfarm_tuning *tuning, size_t top);
+/* On stderr: what went wrong in compiling and on the GPU, and which problems have no winner. */
+void ranking_print_trouble(const kfarm_tuning *tuning, bool verbose);
+
+#endif

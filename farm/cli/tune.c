@@ -1,0 +1,188 @@
+/* kfarm tune and kfarm best. */
+#include <string.h>
+
+#include "farm/cli/command.h"
+#include "farm/cli/output.h"
+#include "farm/cli/ranking.h"
+
+enum { DAY_S = 24 * 3600 };
+
+static kfarm_status read_mode(const struct call *call, kfarm_timing_mode *mode) {
+    const char *wanted = call_text(call, "mode"), *name;
+    for (*mode = 0; (name = kfarm_timing_mode_name(*mode)); (*mode)++)
+        if (!wanted || strcmp(wanted, name) == 0)
+            return KFARM_OK;
+    return output_error(KFARM_ERROR_INPUT, "--mode takes cold, warm or graph, not '%s'", wanted);
+}
+
+static bool show_progress(void *user, const kfarm_tuning_summary *summary) {
+    (void)user;
+    progress_show("tuning", summary->finished, summary->configs);
+    return !interrupt_pending();
+}
+
+/* The options that are part of a stored result's key. */
+static kfarm_status read_method(const struct call *call, kfarm_tuning_options *options) {
+    *options = (kfarm_tuning_options){.size = sizeof *options,
+                                      .no_check = !call_switch(call, "check", true),
+                                      .lock_clocks = call_switch(call, "lock-clocks", false),
+                                      .progress = show_progress};
+    kfarm_status status = call_real(call, "top-k", 1e-9, 1e7, &options->top_k);
+    return status == KFARM_OK ? read_mode(call, &options->mode) : status;
+}
+
+static kfarm_status read_effort(const struct call *call, kfarm_tuning_options *options) {
+    options->no_race = !call_switch(call, "race", true);
+    options->no_overlap = !call_switch(call, "overlap", true);
+    options->force = call_switch(call, "force", false);
+    options->sanitize = call_switch(call, "sanitize", false);
+    double hang_s = 0;
+    kfarm_status status = call_real(call, "warmup", 0, 60000, &options->warmup_ms);
+    if (status == KFARM_OK)
+        status = call_real(call, "repeat", 0.001, 1000.0 * DAY_S, &options->repeat_ms);
+    if (status == KFARM_OK)
+        status = call_real(call, "hang-limit", 0.001, DAY_S, &hang_s);
+    if (call_text(call, "warmup") && options->warmup_ms == 0)
+        options->warmup_ms = -1;
+    options->hang_ms = 1000 * hang_s;
+    return status;
+}
+
+struct tunings {
+    kfarm_tuning **items;
+    size_t count;
+};
+
+/* One spec after another: the finals of one must not share the machine with another's compiles. */
+static kfarm_status run_each(struct call *call, const kfarm_tuning_options *options,
+                             kfarm_status (*run)(kfarm_tuning *), struct tunings *tunings) {
+    struct specs specs;
+    kfarm_farm *farm;
+    kfarm_status status = call_specs(call, 0, &specs);
+    if (status != KFARM_OK || (status = call_farm(call, &farm)) != KFARM_OK)
+        return status;
+    interrupt_catch();
+    tunings->items = arena_alloc(&call->arena, specs.count, sizeof *tunings->items);
+    for (size_t i = 0; i < specs.count && status == KFARM_OK; i++) {
+        status = kfarm_tuning_create(farm, specs.items[i], options, &tunings->items[i]);
+        if (status == KFARM_OK)
+            status = run(tunings->items[tunings->count++]);
+    }
+    progress_hide();
+    return interrupt_pending() ? KFARM_ERROR_FAILED : output_check(status);
+}
+
+static kfarm_status show(const struct call *call, struct tunings tunings, size_t top, bool verbose,
+                         kfarm_tuning_summary *summary) {
+    for (size_t i = 0; i < tunings.count; i++) {
+        if (!call->json)
+            ranking_print(tunings.items[i], top);
+        ranking_print_trouble(tunings.items[i], verbose);
+    }
+    if (call->json)
+        kfarm_tunings_write_json(tunings.items, tunings.count, output_write, NULL);
+    kfarm_tunings_summary(tunings.items, tunings.count, summary);
+    return summary->winners == summary->problems && !summary->undone ? KFARM_OK
+                                                                     : KFARM_ERROR_FAILED;
+}
+
+static void free_tunings(struct tunings tunings) {
+    for (size_t i = 0; i < tunings.count; i++)
+        kfarm_tuning_free(tunings.items[i]);
+}
+
+static kfarm_status run_tune(struct call *call) {
+    kfarm_tuning_options options;
+    struct tunings tunings = {0};
+    int64_t top = 10;
+    kfarm_status status = read_method(call, &options);
+    if (status == KFARM_OK)
+        status = read_effort(call, &options);
+    if (status == KFARM_OK)
+        status = call_integer(call, "top", 0, INT32_MAX, &top);
+    if (status == KFARM_OK)
+        status = run_each(call, &options, kfarm_tuning_run, &tunings);
+    if (status == KFARM_OK) {
+        kfarm_tuning_summary sum = {.size = sizeof sum};
+        status = show(call, tunings, (size_t)top, call_switch(call, "verbose", false), &sum);
+        output_note("%zu configs: %zu compiled, %zu shared, %zu cached, %zu failed, %zu pruned; "
+                    "%zu timed, %zu stored; %.1f s",
+                    sum.configs, sum.compiled, sum.shared, sum.cached, sum.failed, sum.pruned,
+                    sum.timed, sum.stored, sum.seconds);
+    }
+    free_tunings(tunings);
+    return status;
+}
+
+static kfarm_status recall(kfarm_tuning *tuning) {
+    return kfarm_tuning_recall(tuning, false);
+}
+
+static kfarm_status run_best(struct call *call) {
+    kfarm_tuning_options options;
+    struct tunings tunings = {0};
+    kfarm_status status = read_method(call, &options);
+    options.gpu = call_text(call, "gpu");
+    if (status == KFARM_OK)
+        status = run_each(call, &options, recall, &tunings);
+    if (status == KFARM_OK)
+        status = show(call, tunings, 1, false,
+                      &(kfarm_tuning_summary){.size = sizeof(kfarm_tuning_summary)});
+    free_tunings(tunings);
+    return status;
+}
+
+#define METHOD_FLAGS                                                                               \
+    {"mode", "MODE", "Time with a cold L2 (the default), a warm one, or in a CUDA graph",          \
+     "cold warm graph"},                                                                           \
+        {"no-check", NULL, "Do not compare outputs with the reference", NULL},                     \
+        {"lock-clocks", NULL, "Time with the GPU's clocks held still", NULL}, {                    \
+        "top-k", "K", "keep the K configs of lowest cost; below 1, that fraction", NULL            \
+    }
+
+const struct command COMMAND_TUNE = {
+    .name = "tune",
+    .operands = "[SPEC...]",
+    .max_operands = ANY_NUMBER,
+    .summary = "Compile, check and time every config, and rank them",
+    .description = "Each config is checked against the spec's reference and screened on the GPU "
+                   "as soon as it is compiled. The contenders are then timed side by side.\n"
+                   "Results are stored, so a second run times only what is new.",
+    .flags =
+        (const struct flag[]){
+            METHOD_FLAGS,
+            {"warmup", "MS", "GPU work before the first sample (default 100)", NULL},
+            {"repeat", "MS", "Time spent sampling each finalist (default 25)", NULL},
+            {"hang-limit", "SECONDS", "A launch that takes longer has hung (default 5)", NULL},
+            {"no-race", NULL, "Sample every config like a finalist", NULL},
+            {"no-overlap", NULL, "Compile everything before timing anything", NULL},
+            {"force", NULL, "Measure again what is stored", NULL},
+            {"sanitize", NULL, "A winner must also pass compute-sanitizer", NULL},
+            {"top", "N", "Show N configs for each problem, or all for 0 (default 10)", NULL},
+            {"verbose", NULL, "Show every failure, and whole compiler logs", NULL},
+            {0},
+        },
+    .settings = COMPILE_SETTINGS " device",
+    .specs = true,
+    .json = true,
+    .run = run_tune,
+};
+
+const struct command COMMAND_BEST = {
+    .name = "best",
+    .operands = "[SPEC...]",
+    .max_operands = ANY_NUMBER,
+    .summary = "Show each problem's stored winner, with no GPU work",
+    .description = "It needs no GPU and no compiler. Give it the options below that `kfarm tune` "
+                   "was given. A winner that is out of date is never shown.",
+    .flags =
+        (const struct flag[]){
+            METHOD_FLAGS,
+            {"gpu", "NAME", "Answer for the GPU whose name contains this", NULL},
+            {0},
+        },
+    .settings = "arch cache_dir device",
+    .specs = true,
+    .json = true,
+    .run = run_best,
+};

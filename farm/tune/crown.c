@@ -1,0 +1,163 @@
+#include "farm/tune/crown.h"
+
+#include <string.h>
+
+#include "cache/artifact.h"
+#include "farm/tune/stored.h"
+
+static struct digest method_digest(const kfarm_tuning *tuning) {
+    struct hash hash;
+    hash_begin(&hash);
+    stored_hash_method(tuning, &hash, false);
+    return hash_end(&hash);
+}
+
+static const char *problem_text(const kfarm_tuning *tuning, const struct problem *problem,
+                                struct arena *arena) {
+    struct buf text = {0};
+    kwargs_format(&text, spec_problem(tuning->spec, problem->index, arena));
+    const char *copy = arena_strdup(arena, buf_text(&text));
+    buf_free(&text);
+    return copy;
+}
+
+void crown_config_id(const kfarm_tuning *tuning, const struct entry *entry,
+                     uint8_t id[CROWN_ID_BYTES]) {
+    struct arena arena = {0};
+    struct buf text = {0};
+    kwargs_format(&text, spec_config(tuning->spec, entry->built.point, &arena));
+    struct digest digest = digest_of(buf_text(&text), text.size);
+    memcpy(id, digest.bytes, CROWN_ID_BYTES);
+    buf_free(&text);
+    arena_free(&arena);
+}
+
+bool crown_is_for(const struct crown *crown, const struct device_info *device) {
+    return strcmp(crown->device.name, device->name) == 0 &&
+           strcmp(crown->device.driver, device->driver) == 0 &&
+           crown->device.sm_count == device->sm_count;
+}
+
+bool crown_has_program(kfarm_tuning *tuning, const struct crown *crown, const kfarm_result *built) {
+    (void)tuning;
+    return strcmp(crown->binary, built->binary) == 0;
+}
+
+static bool read_crown(const msgpack_object *map, const struct digest *method, struct arena *arena,
+                       struct crown *crown) {
+    struct digest theirs;
+    if (!unpack_digest(map, "method", &theirs) || !digest_equal(&theirs, method))
+        return false;
+    struct bytes places = unpack_bytes(map, "field");
+    int64_t winner = unpack_int(map, "winner", -1);
+    crown->place_count = places.size / sizeof *crown->places;
+    if (winner < 0 || (size_t)winner >= crown->place_count)
+        return false;
+    crown->places = arena_copy(arena, places.data, places.size);
+    crown->winner = &crown->places[winner];
+    crown->arch = unpack_text(map, "arch", arena, "");
+    crown->problem = unpack_text(map, "problem", arena, "");
+    crown->binary = unpack_text(map, "binary", arena, "");
+    crown->repeat_ms = unpack_float(map, "repeat_ms", 0);
+    crown->everyone = unpack_bool(map, "everyone", false);
+    unpack_digest(map, "artifact", &crown->artifact_key);
+    return device_info_unpack(unpack_find(map, "device"), arena, &crown->device);
+}
+
+static int compare_crowns(const void *left, const void *right) {
+    const struct crown *a = left, *b = right;
+    if (a->same_problem != b->same_problem)
+        return a->same_problem ? -1 : 1;
+    return (a->stamp_us < b->stamp_us) - (a->stamp_us > b->stamp_us);
+}
+
+struct crowns crowns_find(kfarm_tuning *tuning, struct problem *problem, struct arena *arena) {
+    const struct records *records = stored_records(tuning, problem);
+    const char *text = problem_text(tuning, problem, arena);
+    struct digest method = method_digest(tuning);
+    ARRAY(struct crown) found = {0};
+    for (size_t i = 0; records && i < records->by_key.entries.count; i++) {
+        const struct record *record = records->by_key.entries.items[i].value;
+        struct document document = {0};
+        struct crown crown = {.stamp_us = record->stamp_us};
+        if (document_parse(&document, record->payload.data, record->payload.size) &&
+            read_crown(&document.root, &method, arena, &crown)) {
+            crown.same_problem = strcmp(crown.problem, text) == 0;
+            ARRAY_PUSH(found, crown);
+        }
+        document_free(&document);
+    }
+    struct crowns crowns = {arena_copy(arena, found.items, found.count * sizeof *found.items),
+                            found.count};
+    qsort(crowns.items, crowns.count, sizeof *crowns.items, compare_crowns);
+    free(found.items);
+    return crowns;
+}
+
+static struct place *list_places(const kfarm_tuning *tuning, const struct problem *problem,
+                                 struct arena *arena) {
+    struct place *places = arena_alloc(arena, problem->entry_count, sizeof *places);
+    for (size_t i = 0; i < problem->entry_count; i++) {
+        const struct entry *entry = &problem->entries[i];
+        crown_config_id(tuning, entry, places[i].config);
+        places[i].passed_over = entry->passed_over;
+        if (entry->trial) {
+            memcpy(places[i].trial, entry->trial->key.bytes, CROWN_ID_BYTES);
+            places[i].standing = (uint8_t)entry->trial->runner.standing;
+        }
+    }
+    return places;
+}
+
+/* A race of another field leaves this one's crown alone, so a trial run on a slice loses nothing.
+ */
+static struct digest crown_key(const kfarm_tuning *tuning, const char *problem,
+                               const struct place *places, size_t count) {
+    struct hash hash;
+    hash_begin(&hash);
+    stored_hash_method(tuning, &hash, true);
+    hash_text(&hash, "problem", problem);
+    for (size_t i = 0; i < count; i++) {
+        hash_bytes(&hash, &places[i], offsetof(struct place, standing));
+        hash_bytes(&hash, &places[i].passed_over, 1);
+    }
+    return hash_end(&hash);
+}
+
+static void pack_artifact_key(struct pack *pack, const struct entry *entry, struct arena *arena) {
+    struct buf storage = {0};
+    struct artifact artifact;
+    struct error error;
+    if (artifact_load(entry->built.artifact, &storage, arena, &artifact, &error))
+        pack_digest(pack, "artifact", &artifact.key);
+    buf_free(&storage);
+}
+
+bool crown_save(kfarm_tuning *tuning, struct problem *problem, bool run) {
+    struct arena arena = {0};
+    const struct place *places = list_places(tuning, problem, &arena);
+    const char *text = problem_text(tuning, problem, &arena);
+    struct digest method = method_digest(tuning);
+    struct buf payload = {0};
+    struct pack pack = {.out = &payload};
+    pack_map(&pack, NULL);
+    pack_digest(&pack, "method", &method);
+    pack_map(&pack, "device");
+    device_info_pack(&pack, &tuning->device);
+    pack_end(&pack);
+    pack_text(&pack, "arch", tuning->arch);
+    pack_text(&pack, "problem", text);
+    pack_float(&pack, "repeat_ms", tuning->options.repeat_ms);
+    pack_bool(&pack, "everyone", tuning->options.no_race);
+    pack_bytes(&pack, "field", places, problem->entry_count * sizeof *places);
+    pack_int(&pack, "winner", problem->winner - problem->entries);
+    pack_text(&pack, "binary", problem->winner->built.binary);
+    pack_artifact_key(&pack, problem->winner, &arena);
+    pack_end(&pack);
+    struct digest key = crown_key(tuning, text, places, problem->entry_count);
+    bool ok = (!run && records_find(stored_records(tuning, problem), &key)) ||
+              stored_append(tuning, problem, &key, &payload);
+    buf_free(&payload);
+    arena_free(&arena);
+    return ok;
+}

@@ -1,0 +1,320 @@
+/* Checks and times trials in the worker, and works out whom to blame when that goes wrong. */
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "farm/tune/tuning.h"
+
+enum {
+    ATTEMPTS = 3,
+    REFUSALS = 3, /* with no launch between them, these show a mistake in the spec */
+    PREPARE_LEAST_MS = 30000,
+    PREPARE_HANGS = 12, /* a reference is slow by nature, so it gets this many hang limits */
+};
+
+void measure_fail(struct trial *trial, kfarm_outcome outcome, const char *message) {
+    trial->outcome = outcome;
+    trial->message = message;
+    trial->runner.standing = STANDING_FAILED;
+    trial->runner.samples_us.count = 0;
+    trial->unsaved = true;
+}
+
+bool measure_candidate(kfarm_tuning *tuning, const struct entry *entry, struct arena *arena,
+                       struct candidate *candidate) {
+    *candidate = (struct candidate){0};
+    if (entry->built.outcome == KFARM_OUTCOME_OK) {
+        candidate->kernel.artifact = entry->built.artifact;
+        candidate->kernel.symbol = entry->built.symbol;
+        digest_parse(entry->built.binary, &candidate->kernel.binary);
+    }
+    struct launch *launch = &candidate->launch;
+    if (!spec_launch(tuning->spec, entry->built.point, arena, launch, &tuning->error))
+        return false;
+    if (tuning->options.no_check) {
+        struct launch_arg *args = arena_copy(arena, launch->args, launch->arg_count * sizeof *args);
+        for (size_t i = 0; i < launch->arg_count; i++)
+            args[i].expected = (struct fill){0};
+        launch->args = args;
+    }
+    return true;
+}
+
+/* One request, and what came of it. */
+struct turn {
+    const char *type;
+    const struct entry *entry; /* the first candidate's */
+    struct trial **trials;     /* null for DEVICE_PREPARE */
+    size_t count, samples;
+    bool with_reference;
+    double timeout_ms;
+    struct arena arena;
+    struct gpu_answer answer;
+};
+
+static bool make_request(kfarm_tuning *tuning, struct turn *turn, struct device_request *request) {
+    struct candidate *candidates = arena_alloc(&turn->arena, turn->count, sizeof *candidates);
+    for (size_t i = 0; i < turn->count; i++) {
+        const struct entry *entry = turn->trials ? turn->trials[i]->entry : turn->entry;
+        if (!measure_candidate(tuning, entry, &turn->arena, &candidates[i]))
+            return false;
+        candidates[i].samples = (int64_t)turn->samples;
+        if (!turn->trials) /* what goes wrong here must not be one config's doing */
+            candidates[i].kernel = (struct device_kernel){0};
+    }
+    *request = (struct device_request){.device = farm_settings(tuning->farm)->device,
+                                       .lock_mhz = tuning->options.lock_clocks ? -1 : 0,
+                                       .wake_ms = (int64_t)tuning->options.warmup_ms,
+                                       .candidates = candidates,
+                                       .candidate_count = turn->count,
+                                       .plan.mode = (enum timing_mode)tuning->options.mode};
+    if (turn->with_reference) {
+        request->reference = turn->entry->problem->reference;
+        request->reference_shape = turn->entry->problem->reference_shape;
+    }
+    return true;
+}
+
+static void trace(kfarm_tuning *tuning, struct turn *turn, int64_t started_us) {
+    int64_t now_us = clock_now_us();
+    for (size_t i = 0; turn->trials && i < turn->count; i++) {
+        struct trial *trial = turn->trials[i];
+        if (!trial->started_us || (turn->count == 1 && !turn->entry->problem->settled))
+            trial->finished_us = now_us;
+        trial->started_us = trial->started_us ? trial->started_us : started_us;
+    }
+    if (farm_settings(tuning->farm)->trace)
+        farm_trace(tuning->farm, turn->type,
+                   !turn->trials      ? "context and tensors"
+                   : turn->count == 1 ? tuning_describe(tuning, turn->entry)
+                                      : arena_printf(&turn->arena, "%zu configs", turn->count),
+                   -1, started_us, now_us);
+}
+
+static bool send_once(kfarm_tuning *tuning, struct turn *turn) {
+    const kfarm_tuning_options *options = &tuning->options;
+    struct device_request request;
+    if (!make_request(tuning, turn, &request))
+        return false;
+    size_t hooked = turn->trials && !options->timer ? turn->count : 0;
+    hooks_call(tuning, options->before_launch, turn->trials, hooked);
+    int64_t started_us = clock_now_us();
+    bool ok = gpu_call(&tuning->gpu, turn->type, &request,
+                       (int64_t)(turn->timeout_ms + options->warmup_ms), &turn->arena,
+                       &turn->answer, &tuning->error);
+    trace(tuning, turn, started_us);
+    hooks_call(tuning, options->after_launch, turn->trials, hooked);
+    if (ok && turn->answer.reply.verdict == VERDICT_FAULT) {
+        tuning->prepared = (struct digest){0};
+        tuning->counts.restarts++;
+    }
+    return ok;
+}
+
+/* A worker that dies, or a file that leaves the cache, may be no fault of the config's. */
+static bool should_repeat(kfarm_tuning *tuning, const struct turn *turn, int attempt, bool *ok) {
+    if (!*ok || attempt == ATTEMPTS)
+        return false;
+    if (turn->answer.reply.verdict == VERDICT_NO_ARTIFACT)
+        return *ok = build_again(tuning, turn->entry->problem);
+    return turn->answer.end == GPU_DIED && turn->count == 1;
+}
+
+static bool refuse(kfarm_tuning *tuning, const struct turn *turn) {
+    const struct device_reply *reply = &turn->answer.reply;
+    return error_set(&tuning->error,
+                     reply->verdict == VERDICT_BAD_INPUT ? ERROR_INPUT : ERROR_FAILED, "%s: %s",
+                     kfarm_spec_path(tuning->spec), reply->message);
+}
+
+static bool digest_arguments(kfarm_tuning *tuning, const struct entry *entry, struct digest *out) {
+    struct arena arena = {0};
+    struct candidate candidate;
+    bool ok = measure_candidate(tuning, entry, &arena, &candidate);
+    if (ok) {
+        struct buf bytes = {0};
+        candidate.launch.shape = (struct launch_shape){0};
+        launch_pack(&(struct pack){.out = &bytes}, NULL, &candidate.launch);
+        buf_append(&bytes, &entry->problem->index, sizeof entry->problem->index);
+        *out = digest_of(bytes.data, bytes.size);
+        buf_free(&bytes);
+    }
+    arena_free(&arena);
+    return ok;
+}
+
+/* With this done first, the hang limit has to cover the config's own launches and nothing else. */
+bool measure_prepare(kfarm_tuning *tuning, const struct entry *entry, bool with_reference) {
+    struct digest arguments;
+    if (!digest_arguments(tuning, entry, &arguments))
+        return false;
+    with_reference &= entry->problem->has_reference;
+    if (digest_equal(&arguments, &tuning->prepared) && tuning->prepared_reference >= with_reference)
+        return true;
+    struct turn turn = {.type = DEVICE_PREPARE,
+                        .entry = entry,
+                        .count = 1,
+                        .with_reference = with_reference,
+                        .timeout_ms =
+                            fmax(PREPARE_LEAST_MS, PREPARE_HANGS * tuning->options.hang_ms)};
+    bool ok = send_once(tuning, &turn);
+    for (int attempt = 1; should_repeat(tuning, &turn, attempt, &ok); attempt++)
+        ok = send_once(tuning, &turn);
+    if (ok && turn.answer.end == GPU_HUNG)
+        ok = error_set(&tuning->error, ERROR_FAILED,
+                       "%s: the tensors and the reference's outputs were not ready in %.0f s; "
+                       "a longer hang limit allows more",
+                       kfarm_spec_path(tuning->spec), turn.timeout_ms / 1000);
+    else if (ok && turn.answer.end == GPU_DIED)
+        ok = error_set(&tuning->error, ERROR_FAILED, "the timing worker dies as it starts: %s",
+                       turn.answer.reply.message);
+    else if (ok && turn.answer.reply.verdict > VERDICT_UNCHECKED)
+        ok = refuse(tuning, &turn);
+    tuning->prepared = ok ? arguments : (struct digest){0};
+    tuning->prepared_reference = with_reference;
+    arena_free(&turn.arena);
+    return ok;
+}
+
+static bool take_turn(kfarm_tuning *tuning, struct turn *turn) {
+    turn->entry = turn->trials[0]->entry;
+    bool ok;
+    int attempt = 0;
+    do
+        ok = measure_prepare(tuning, turn->entry, turn->with_reference) && send_once(tuning, turn);
+    while (should_repeat(tuning, turn, ++attempt, &ok));
+    return ok && (!turn->answer.reply.of_reference || refuse(tuning, turn));
+}
+
+static void blame(kfarm_tuning *tuning, struct trial *trial, const struct gpu_answer *answer) {
+    static const kfarm_outcome outcomes[VERDICT_COUNT] = {
+        [VERDICT_WRONG] = KFARM_OUTCOME_WRONG,
+        [VERDICT_FAULT] = KFARM_OUTCOME_FAULT,
+        [VERDICT_LAUNCH_ERROR] = KFARM_OUTCOME_LAUNCH_ERROR,
+        [VERDICT_BAD_INPUT] = KFARM_OUTCOME_LAUNCH_ERROR,
+        [VERDICT_NO_ARTIFACT] = KFARM_OUTCOME_MISSING,
+    };
+    struct arena *arena = &tuning->arena;
+    const struct device_reply *reply = &answer->reply;
+    if (answer->end == GPU_HUNG)
+        measure_fail(trial, KFARM_OUTCOME_TIMEOUT,
+                     arena_printf(arena, "it did not end within the hang limit of %g s",
+                                  tuning->options.hang_ms / 1000));
+    else if (answer->end == GPU_DIED)
+        measure_fail(trial, KFARM_OUTCOME_CRASHED,
+                     arena_printf(arena, "the timing worker died: %s", reply->message));
+    else
+        measure_fail(trial, outcomes[reply->verdict], arena_strdup(arena, reply->message));
+    /* A refusal may come of what else is using the GPU's memory just now. */
+    trial->unsaved = reply->verdict != VERDICT_BAD_INPUT;
+}
+
+static bool count_refusal(kfarm_tuning *tuning, const struct turn *turn) {
+    struct problem *problem = turn->entry->problem;
+    if (turn->answer.reply.verdict != VERDICT_BAD_INPUT) {
+        problem->has_launched = true;
+        return true;
+    }
+    bool more_to_come = problem->building || problem->screened < problem->arrived.count;
+    return problem->has_launched || (++problem->refusals < REFUSALS && more_to_come) ||
+           refuse(tuning, turn);
+}
+
+bool measure_check(kfarm_tuning *tuning, struct trial *trial) {
+    struct turn turn = {.type = DEVICE_CHECK,
+                        .trials = &trial,
+                        .count = 1,
+                        .with_reference = true,
+                        .timeout_ms = tuning->options.hang_ms};
+    bool ok = take_turn(tuning, &turn) && count_refusal(tuning, &turn);
+    if (ok && turn.answer.reply.verdict > VERDICT_UNCHECKED)
+        blame(tuning, trial, &turn.answer);
+    trial->checked = ok && (turn.answer.reply.verdict == VERDICT_OK ||
+                            turn.answer.reply.verdict == VERDICT_WRONG);
+    trial->rough_us = turn.answer.reply.launch_us;
+    arena_free(&turn.arena);
+    return ok;
+}
+
+/* The hang limit, on top of a generous guess at the honest work. */
+static double heat_timeout_ms(const kfarm_tuning *tuning, const struct turn *turn) {
+    double overhead_us = tuning->options.mode == KFARM_TIMING_GRAPH ? 3000 : 500, round_us = 0;
+    for (size_t i = 0; i < turn->count; i++) {
+        const struct trial *trial = turn->trials[i];
+        round_us += overhead_us + 4 * fmax(trial->rough_us, runner_median(&trial->runner));
+    }
+    return tuning->options.hang_ms + round_us * (double)(turn->samples + 2) / 1000;
+}
+
+static bool keep_samples(kfarm_tuning *tuning, const struct turn *turn) {
+    const struct device_reply *reply = &turn->answer.reply;
+    for (size_t i = 0; i < turn->count; i++)
+        if (reply->samples_count != turn->count || reply->samples[i].count != turn->samples)
+            return error_set(&tuning->error, ERROR_FAILED,
+                             "the timing worker did not send the samples that it was asked for");
+    for (size_t i = 0; i < turn->count; i++) {
+        struct trial *trial = turn->trials[i];
+        for (size_t j = 0; j < turn->samples; j++)
+            ARRAY_PUSH(trial->runner.samples_us, reply->samples[i].us[j]);
+        trial->sm_mhz = reply->clocks.sm_mhz;
+        trial->memory_mhz = reply->clocks.memory_mhz;
+        trial->throttled = reply->clocks.throttle != NULL;
+        trial->unsaved = true;
+    }
+    tuning->counts.samples += turn->count * turn->samples;
+    /* A graph's sample is the mean of many launches, and so finer than the timer. */
+    tuning->tick_us = tuning->options.mode == KFARM_TIMING_GRAPH ? 0 : reply->tick_us;
+    if (reply->clocks.throttle)
+        farm_notice(tuning->farm, "the GPU was throttled while some configs were timed");
+    return true;
+}
+
+enum heat_end { HEAT_STOPPED, HEAT_TIMED, HEAT_BLAMED, HEAT_UNEXPLAINED };
+
+static enum heat_end try_heat(kfarm_tuning *tuning, struct trial **trials, size_t count,
+                              size_t samples, bool keep) {
+    struct turn turn = {.type = DEVICE_TIME, .trials = trials, .count = count, .samples = samples};
+    turn.timeout_ms = heat_timeout_ms(tuning, &turn);
+    enum heat_end end = HEAT_STOPPED;
+    if (take_turn(tuning, &turn)) {
+        int64_t culprit = count == 1 ? 0 : turn.answer.reply.candidate;
+        if (turn.answer.reply.verdict <= VERDICT_UNCHECKED)
+            end = !keep || keep_samples(tuning, &turn) ? HEAT_TIMED : HEAT_STOPPED;
+        else
+            end = culprit >= 0 && (size_t)culprit < count ? HEAT_BLAMED : HEAT_UNEXPLAINED;
+        if (end == HEAT_BLAMED)
+            blame(tuning, trials[culprit], &turn.answer);
+    }
+    arena_free(&turn.arena);
+    return end;
+}
+
+/* Runs each alone, so that whoever spoilt the heat does so again with nobody else to suspect. */
+static enum heat_end try_apart(kfarm_tuning *tuning, struct trial **trials, size_t count,
+                               size_t samples, bool keep) {
+    enum heat_end end = HEAT_UNEXPLAINED;
+    for (size_t i = 0; i < count; i++) {
+        enum heat_end alone = try_heat(tuning, &trials[i], 1, samples, keep);
+        if (alone == HEAT_STOPPED)
+            return alone;
+        end = alone == HEAT_BLAMED ? alone : end;
+    }
+    return end;
+}
+
+bool measure_heat(kfarm_tuning *tuning, struct trial **trials, size_t count, size_t samples) {
+    if (tuning->options.timer)
+        return hooks_time(tuning, trials, count, samples);
+    for (int attempt = 1;; attempt++) {
+        enum heat_end end = try_heat(tuning, trials, count, samples, true);
+        if (end == HEAT_UNEXPLAINED)
+            end = try_apart(tuning, trials, count, samples, attempt == ATTEMPTS);
+        if (end != HEAT_UNEXPLAINED)
+            return end != HEAT_STOPPED;
+        if (attempt == ATTEMPTS) {
+            farm_notice(tuning->farm, "some configs fail when they run in turn and none fails "
+                                      "alone, so they were timed one after another");
+            return true;
+        }
+    }
+}

@@ -1,0 +1,204 @@
+/* Which points a tuning has, and which of them are worth compiling. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "farm/tune/tuning.h"
+
+static bool in_shard(const kfarm_tuning *tuning, size_t point) {
+    const struct settings *settings = farm_settings(tuning->farm);
+    return (int64_t)point % settings->shard_count == settings->shard_index;
+}
+
+void plan_entries(kfarm_tuning *tuning, bool sharded) {
+    tuning->problem_count = kfarm_spec_problem_count(tuning->spec);
+    tuning->problems = arena_alloc(&tuning->arena, tuning->problem_count, sizeof *tuning->problems);
+    tuning->entries =
+        arena_alloc(&tuning->arena, kfarm_spec_point_count(tuning->spec), sizeof *tuning->entries);
+    for (size_t i = 0; i < tuning->problem_count; i++) {
+        struct problem *problem = &tuning->problems[i];
+        problem->index = i;
+        problem->entries = tuning->entries + tuning->entry_count;
+        size_t first, count;
+        spec_problem_points(tuning->spec, i, &first, &count);
+        for (size_t point = first; point < first + count; point++)
+            if (!sharded || in_shard(tuning, point))
+                problem->entries[problem->entry_count++] =
+                    (struct entry){.built = {.point = point, .worker = -1}, .problem = problem};
+        tuning->entry_count += problem->entry_count;
+    }
+}
+
+void plan_candidates(const struct problem *problem, entry_list *list) {
+    for (size_t i = 0; i < problem->entry_count; i++)
+        if (problem->entries[i].built.outcome == KFARM_OUTCOME_PENDING)
+            ARRAY_PUSH(*list, &problem->entries[i]);
+}
+
+static const char *excess(kfarm_tuning *tuning, const char *what, double needed, int64_t allowed) {
+    if (needed <= (double)allowed)
+        return NULL;
+    return arena_printf(&tuning->arena, "it needs %.0f %s, and this GPU allows %" PRId64, needed,
+                        what, allowed);
+}
+
+static const char *shape_excess(kfarm_tuning *tuning, const struct launch_shape *shape,
+                                int64_t static_bytes) {
+    static const char *const threads[] = {"threads along x", "threads along y", "threads along z"};
+    static const char *const blocks[] = {"blocks along x", "blocks along y", "blocks along z"};
+    const struct device_info *device = &tuning->device;
+    double block = (double)shape->block[0] * (double)shape->block[1] * (double)shape->block[2];
+    const char *why = excess(tuning, "threads in a block", block, device->max_threads);
+    for (size_t i = 0; i < 3 && !why; i++) {
+        why = excess(tuning, threads[i], (double)shape->block[i], device->max_block[i]);
+        why = why ? why : excess(tuning, blocks[i], (double)shape->grid[i], device->max_grid[i]);
+    }
+    if (!why && !device->has_clusters &&
+        (shape->cluster[0] > 1 || shape->cluster[1] > 1 || shape->cluster[2] > 1))
+        why = "it needs thread-block clusters, which this GPU lacks";
+    return why ? why
+               : excess(tuning, "bytes of shared memory",
+                        (double)shape->shared_bytes + (double)static_bytes,
+                        device->max_shared_bytes);
+}
+
+static const char *memory_excess(kfarm_tuning *tuning, const struct launch *launch) {
+    double total = 0, most = 0;
+    const char *largest = "";
+    for (size_t i = 0; i < launch->arg_count; i++) {
+        const struct launch_arg *arg = &launch->args[i];
+        double bytes = arg->is_scalar ? 0 : (double)tensor_span_bytes(&arg->tensor);
+        total += bytes;
+        largest = bytes > most ? arg->tensor.name : largest;
+        most = fmax(most, bytes);
+    }
+    if (total <= (double)tuning->device.total_bytes)
+        return NULL;
+    return arena_printf(&tuning->arena,
+                        "the tensors need %.0f bytes, of which '%s' takes %.0f, and this GPU has "
+                        "%" PRId64,
+                        total, largest, most, tuning->device.total_bytes);
+}
+
+static void prune(struct entry *entry, const char *why, bool by_choice) {
+    entry->built.outcome = KFARM_OUTCOME_PRUNED;
+    entry->message = why;
+    entry->passed_over = by_choice;
+}
+
+void plan_prune_built(kfarm_tuning *tuning, struct entry *entry, const struct launch *launch) {
+    const char *why = shape_excess(tuning, &launch->shape, entry->built.shared_bytes);
+    if (why)
+        prune(entry, why, false);
+}
+
+/* Every point of a problem is judged, whatever its shard, so that `top_k` means the same to all. */
+struct prospect {
+    size_t point;
+    double cost;
+    const char *why; /* it is pruned */
+    bool by_choice, too_large;
+};
+
+static bool judge(kfarm_tuning *tuning, struct prospect *prospect) {
+    const kfarm_tuning_options *options = &tuning->options;
+    if (options->keep && !options->keep(options->user, prospect->point)) {
+        prospect->why = "the host's callback did not keep it";
+        prospect->by_choice = true;
+        return true;
+    }
+    struct arena arena = {0};
+    struct launch launch;
+    bool ok = spec_launch(tuning->spec, prospect->point, &arena, &launch, &tuning->error);
+    if (ok) {
+        prospect->why = memory_excess(tuning, &launch);
+        prospect->too_large = prospect->why != NULL;
+        prospect->why = prospect->why ? prospect->why : shape_excess(tuning, &launch.shape, 0);
+    }
+    arena_free(&arena);
+    if (!ok || prospect->why)
+        return ok;
+    if (!options->cost)
+        return spec_measure(tuning->spec, SPEC_COST, prospect->point, &prospect->cost,
+                            &tuning->error);
+    prospect->cost = options->cost(options->user, prospect->point);
+    return true;
+}
+
+static int compare_costs(const void *left, const void *right) {
+    const struct prospect *a = *(struct prospect *const *)left;
+    const struct prospect *b = *(struct prospect *const *)right;
+    double x = isnan(a->cost) ? INFINITY : a->cost, y = isnan(b->cost) ? INFINITY : b->cost;
+    return x != y ? (x > y) - (x < y) : (a->point > b->point) - (a->point < b->point);
+}
+
+static size_t top_k(const kfarm_tuning *tuning, size_t count) {
+    double wanted = tuning->options.top_k;
+    if (wanted == 0)
+        return spec_top_k(tuning->spec, count);
+    wanted = wanted < 1 ? fmax(1, floor(wanted * (double)count)) : wanted;
+    return (size_t)fmin(wanted, (double)count);
+}
+
+static bool keep_cheapest(kfarm_tuning *tuning, struct prospect *prospects, size_t count) {
+    struct prospect **ranked = mem_zeroed(count, sizeof *ranked);
+    size_t left = 0, costed = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!prospects[i].why) {
+            ranked[left++] = &prospects[i];
+            costed += !isnan(prospects[i].cost);
+        }
+    size_t kept = top_k(tuning, left);
+    if (kept < left) {
+        const char *why =
+            arena_printf(&tuning->arena, "its cost is not among the lowest %zu", kept);
+        qsort(ranked, left, sizeof *ranked, compare_costs);
+        for (size_t i = kept; i < left; i++) {
+            ranked[i]->why = why;
+            ranked[i]->by_choice = true;
+        }
+    }
+    free(ranked);
+    return kept >= left || costed > 0 ||
+           error_set(&tuning->error, ERROR_INPUT, "%s: top_k needs a cost to rank configs by",
+                     kfarm_spec_path(tuning->spec));
+}
+
+static bool refuse_if_too_large(kfarm_tuning *tuning, const struct prospect *prospects,
+                                size_t count) {
+    const char *why = NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (!prospects[i].too_large && !prospects[i].by_choice)
+            return true;
+        why = prospects[i].too_large ? prospects[i].why : why;
+    }
+    return !why ||
+           error_set(&tuning->error, ERROR_INPUT, "%s: %s", kfarm_spec_path(tuning->spec), why);
+}
+
+static bool prune_problem(kfarm_tuning *tuning, struct problem *problem) {
+    size_t first, count;
+    spec_problem_points(tuning->spec, problem->index, &first, &count);
+    struct prospect *prospects = mem_zeroed(count, sizeof *prospects);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        prospects[i].point = first + i;
+        ok = judge(tuning, &prospects[i]) && tuning_poll(tuning);
+    }
+    ok = ok && refuse_if_too_large(tuning, prospects, count) &&
+         keep_cheapest(tuning, prospects, count);
+    for (size_t i = 0; ok && i < problem->entry_count; i++) {
+        struct entry *entry = &problem->entries[i];
+        const struct prospect *prospect = &prospects[entry->built.point - first];
+        if (prospect->why)
+            prune(entry, prospect->why, prospect->by_choice);
+    }
+    free(prospects);
+    return ok;
+}
+
+bool plan_prune(kfarm_tuning *tuning) {
+    for (size_t i = 0; i < tuning->problem_count; i++)
+        if (tuning->problems[i].entry_count && !prune_problem(tuning, &tuning->problems[i]))
+            return false;
+    return true;
+}

@@ -1,0 +1,188 @@
+/* Finds winners in the store. A crown counts only if it still describes the spec: its winner is the
+ * same launch of the same binary, and no config has joined or changed since. */
+#include <string.h>
+
+#include "farm/tune/crown.h"
+#include "farm/tune/stored.h"
+
+static const char never_tuned[] = "no winner is stored for it with this GPU and these options";
+static const char out_of_date[] = "its stored winner is out of date, or is that of fewer configs";
+
+static bool is_wanted(const kfarm_tuning *tuning, const struct crown *crown) {
+    struct strings arch = farm_settings(tuning->farm)->arch;
+    return (!tuning->options.gpu || strcasestr(crown->device.name, tuning->options.gpu)) &&
+           (arch.count == 0 || strings_contain(arch, crown->arch));
+}
+
+/* Of several drivers for one model, the one that was used last. */
+static bool choose_stored_device(kfarm_tuning *tuning) {
+    const struct crown *chosen = NULL;
+    for (size_t i = 0; i < tuning->problem_count; i++) {
+        struct crowns crowns = crowns_find(tuning, &tuning->problems[i], &tuning->arena);
+        for (const struct crown *crown = crowns.items; crown < crowns.items + crowns.count;
+             crown++) {
+            if (!is_wanted(tuning, crown))
+                continue;
+            if (chosen && strcmp(chosen->device.name, crown->device.name) != 0)
+                return error_set(&tuning->error, ERROR_INPUT,
+                                 "winners are stored for the %s and the %s: name the GPU to "
+                                 "answer for",
+                                 chosen->device.name, crown->device.name);
+            chosen = !chosen || crown->stamp_us > chosen->stamp_us ? crown : chosen;
+        }
+    }
+    if (chosen) {
+        tuning->device = chosen->device;
+        tuning->arch = chosen->arch;
+    }
+    return true;
+}
+
+bool recall_choose_device(kfarm_tuning *tuning) {
+    bool ok;
+    if (tuning->options.gpu)
+        ok = choose_stored_device(tuning);
+    else if (gpu_describe(&tuning->gpu, &tuning->arena, &tuning->device, &tuning->error))
+        ok = tuning_choose_arch(tuning);
+    else
+        ok = tuning->error.kind == ERROR_MACHINE && choose_stored_device(tuning);
+    return ok && (!tuning->arch || plan_prune(tuning));
+}
+
+/* What the cache says of a problem's candidates now. The entries are copies. */
+struct survey {
+    struct problem *problem;
+    entry_list list;
+    struct entry *built;
+    struct place *places; /* `trial` is zero for those that are not in the cache */
+    struct digest *keys;
+    bool has_keys;
+};
+
+static bool take_survey(kfarm_tuning *tuning, struct survey *survey, struct arena *arena) {
+    plan_candidates(survey->problem, &survey->list);
+    size_t count = survey->list.count;
+    survey->built = arena_alloc(arena, count, sizeof *survey->built);
+    survey->places = arena_alloc(arena, count, sizeof *survey->places);
+    survey->keys = arena_alloc(arena, count, sizeof *survey->keys);
+    kfarm_sweep *sweep;
+    if (count == 0)
+        return true;
+    if (!build_submit(tuning, &survey->list, true, &sweep) || !build_wait(tuning, sweep))
+        return false;
+    /* Without the reference no key can be worked out, and no crown of this problem will match. */
+    survey->has_keys = build_reference(tuning, sweep, survey->problem);
+    for (size_t i = 0; i < count; i++) {
+        struct entry *entry = &survey->built[i];
+        *entry = *survey->list.items[i];
+        entry->built.size = sizeof entry->built;
+        kfarm_sweep_result(sweep, i, 0, &entry->built);
+        crown_config_id(tuning, entry, survey->places[i].config);
+        if (entry->built.outcome != KFARM_OUTCOME_OK || !survey->has_keys)
+            continue;
+        if (!screen_identify(tuning, entry, &survey->keys[i]))
+            return false;
+        if (entry->built.outcome == KFARM_OUTCOME_OK)
+            memcpy(survey->places[i].trial, survey->keys[i].bytes, CROWN_ID_BYTES);
+    }
+    return tuning_poll(tuning);
+}
+
+static bool is_covered(const struct place *now, const struct place *then, bool same_problem) {
+    static const uint8_t unknown[CROWN_ID_BYTES];
+    return then && (!same_problem ||
+                    (!then->passed_over && (memcmp(now->trial, unknown, CROWN_ID_BYTES) == 0 ||
+                                            memcmp(now->trial, then->trial, CROWN_ID_BYTES) == 0)));
+}
+
+/* The winner's index in the survey, or SIZE_MAX unless the crown covers every candidate. */
+static size_t find_winner(const struct survey *survey, const struct crown *crown) {
+    struct map field = {0};
+    for (size_t i = 0; i < crown->place_count; i++)
+        map_put(&field, crown->places[i].config, CROWN_ID_BYTES)->value = (void *)&crown->places[i];
+    size_t winner = SIZE_MAX, covered = 0;
+    for (size_t i = 0; i < survey->list.count; i++) {
+        const struct place *then = map_get(&field, survey->places[i].config, CROWN_ID_BYTES);
+        covered += is_covered(&survey->places[i], then, crown->same_problem);
+        winner = then == crown->winner ? i : winner;
+    }
+    map_free(&field);
+    return covered == survey->list.count ? winner : SIZE_MAX;
+}
+
+static void settle(struct entry *entry, const kfarm_result *built) {
+    entry->built = *built;
+    entry->rank = 1;
+    entry->problem->winner = entry;
+    entry->problem->settled = true;
+}
+
+static void take_own(kfarm_tuning *tuning, const struct survey *survey, const struct crown *crown,
+                     size_t index) {
+    struct entry *entry = survey->list.items[index];
+    struct trial trial = {.key = survey->keys[index], .entry = entry};
+    if (memcmp(survey->places[index].trial, crown->winner->trial, CROWN_ID_BYTES) != 0 ||
+        !stored_load(tuning, &trial) || trial.outcome != KFARM_OUTCOME_OK ||
+        (tuning->options.sanitize && !trial.sanitized)) {
+        free(trial.runner.samples_us.items);
+        return;
+    }
+    screen_join(tuning, entry, &trial.key);
+    *entry->trial = trial;
+    entry->trial->runner.standing = STANDING_TIED;
+    for (size_t i = 0; i < crown->place_count; i++)
+        survey->problem->tied += crown->places[i].standing == STANDING_TIED;
+    settle(entry, &survey->built[index].built);
+}
+
+/* This problem's binary may have its own sizes compiled in, and so may not be built yet. */
+static bool take_shared(kfarm_tuning *tuning, const struct survey *survey,
+                        const struct crown *crown, size_t index) {
+    struct entry *entry = survey->list.items[index];
+    kfarm_result built = survey->built[index].built;
+    if (built.outcome == KFARM_OUTCOME_MISSING && farm_toolchain(tuning->farm, NULL)->nvrtc) {
+        kfarm_sweep *sweep;
+        if (!build_submit(tuning, &(entry_list){&entry, 1, 1}, false, &sweep) ||
+            !build_wait(tuning, sweep))
+            return false;
+        kfarm_sweep_result(sweep, 0, 0, &built);
+    }
+    if (built.outcome != KFARM_OUTCOME_OK || !crown_has_program(tuning, crown, &built))
+        return true;
+    entry->message =
+        arena_printf(&tuning->arena, "it won for %s, which has the same key", crown->problem);
+    settle(entry, &built);
+    return true;
+}
+
+static bool recall_problem(kfarm_tuning *tuning, struct problem *problem) {
+    struct arena arena = {0};
+    struct crowns crowns = crowns_find(tuning, problem, &arena);
+    struct survey survey = {.problem = problem};
+    bool ok = true, has_own = false;
+    for (size_t i = 0; ok && i < crowns.count && !problem->winner; i++) {
+        const struct crown *crown = &crowns.items[i];
+        if (!crown_is_for(crown, &tuning->device) || (has_own && !crown->same_problem))
+            continue;
+        has_own |= crown->same_problem;
+        problem->why_none = out_of_date;
+        ok = survey.built || take_survey(tuning, &survey, &arena);
+        size_t index = ok ? find_winner(&survey, crown) : SIZE_MAX;
+        if (index != SIZE_MAX && crown->same_problem)
+            take_own(tuning, &survey, crown, index);
+        else if (index != SIZE_MAX)
+            ok = take_shared(tuning, &survey, crown, index);
+    }
+    free(survey.list.items);
+    arena_free(&arena);
+    return ok;
+}
+
+bool recall_winners(kfarm_tuning *tuning) {
+    for (size_t i = 0; i < tuning->problem_count; i++) {
+        tuning->problems[i].why_none = never_tuned;
+        if (tuning->arch && !recall_problem(tuning, &tuning->problems[i]))
+            return false;
+    }
+    return true;
+}

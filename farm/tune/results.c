@@ -1,0 +1,222 @@
+/* Reading a tuning's results. */
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "farm/api/api.h"
+#include "farm/tune/peaks.h"
+#include "farm/tune/stats.h"
+#include "farm/tune/tuning.h"
+
+kfarm_outcome entry_outcome(const struct entry *entry) {
+    if (entry->built.outcome != KFARM_OUTCOME_OK || entry == entry->problem->winner)
+        return entry->built.outcome;
+    return entry->trial ? entry->trial->outcome : KFARM_OUTCOME_PENDING;
+}
+
+struct launch_shape entry_shape(const kfarm_tuning *tuning, const struct entry *entry) {
+    struct arena arena = {0};
+    struct launch launch;
+    struct error error;
+    bool ok = spec_launch(tuning->spec, entry->built.point, &arena, &launch, &error);
+    arena_free(&arena);
+    return ok ? launch.shape : (struct launch_shape){0};
+}
+
+static void count_entry(const struct entry *entry, kfarm_tuning_summary *summary) {
+    kfarm_outcome outcome = entry_outcome(entry);
+    if (outcome == KFARM_OUTCOME_PENDING)
+        return;
+    summary->finished++;
+    summary->stored += entry->trial && entry->trial->stored;
+    if (outcome == KFARM_OUTCOME_PRUNED) {
+        summary->pruned++;
+    } else if (outcome != KFARM_OUTCOME_OK) {
+        summary->failed++;
+        summary->undone += outcome == KFARM_OUTCOME_MISSING ||
+                           (entry->built.outcome != KFARM_OUTCOME_OK &&
+                            entry->built.outcome != KFARM_OUTCOME_COMPILE_ERROR);
+    } else {
+        summary->compiled += entry->built.origin == KFARM_ORIGIN_COMPILED;
+        summary->shared += entry->built.origin == KFARM_ORIGIN_SHARED;
+        summary->cached += entry->built.origin == KFARM_ORIGIN_CACHED;
+    }
+}
+
+kfarm_tuning_summary results_summary(const kfarm_tuning *tuning) {
+    kfarm_tuning_summary summary = tuning->counts;
+    summary.size = sizeof summary;
+    summary.configs = tuning->entry_count;
+    for (size_t i = 0; i < tuning->entry_count; i++)
+        count_entry(&tuning->entries[i], &summary);
+    for (size_t i = 0; i < tuning->problem_count; i++) {
+        summary.problems += tuning->problems[i].entry_count > 0;
+        summary.winners += tuning->problems[i].winner != NULL;
+    }
+    for (size_t i = 0; i < tuning->sweeps.count; i++) {
+        kfarm_summary sweep = {.size = sizeof sweep};
+        kfarm_sweep_summary(tuning->sweeps.items[i], &sweep);
+        summary.workers_started += sweep.workers_started;
+    }
+    int64_t end_us = summary.finished_us ? summary.finished_us : clock_now_us();
+    summary.seconds = summary.started_us ? (double)(end_us - summary.started_us) / 1e6 : 0;
+    return summary;
+}
+
+static kfarm_status hand_over(void *theirs, const void *ours, size_t size) {
+    struct error error;
+    return !theirs || api_write_struct(theirs, ours, size, &error) ? KFARM_OK : api_fail(&error);
+}
+
+kfarm_status kfarm_tuning_summarize(const kfarm_tuning *tuning, kfarm_tuning_summary *summary) {
+    API_REQUIRE(tuning);
+    API_REQUIRE(summary);
+    kfarm_tuning_summary ours = results_summary(tuning);
+    return hand_over(summary, &ours, sizeof ours);
+}
+
+const kfarm_spec *kfarm_tuning_spec(const kfarm_tuning *tuning) {
+    return tuning ? tuning->spec : NULL;
+}
+
+size_t kfarm_tuning_count(const kfarm_tuning *tuning) {
+    return tuning ? tuning->entry_count : 0;
+}
+
+kfarm_timing_mode kfarm_tuning_mode(const kfarm_tuning *tuning) {
+    return tuning ? tuning->options.mode : KFARM_TIMING_COLD;
+}
+
+static const char *or_empty(const char *text) {
+    return text ? text : "";
+}
+
+/* The peak for the first tensor that the kernel reads. */
+static double flop_peak(const kfarm_tuning *tuning, size_t point) {
+    struct arena arena = {0};
+    struct launch launch;
+    struct error error;
+    double peak = NAN;
+    if (spec_launch(tuning->spec, point, &arena, &launch, &error))
+        for (size_t i = 0; i < launch.arg_count && isnan(peak); i++)
+            if (!launch.args[i].is_scalar && launch.args[i].role != ROLE_OUT)
+                peak = peak_tflop_per_s(&tuning->device, launch.args[i].tensor.dtype);
+    arena_free(&arena);
+    return peak;
+}
+
+static double per_us(const kfarm_tuning *tuning, enum spec_measure which, size_t point,
+                     double time_us) {
+    double amount;
+    struct error error;
+    return time_us > 0 && spec_measure(tuning->spec, which, point, &amount, &error)
+               ? amount / time_us
+               : NAN;
+}
+
+static void fill_numbers(const kfarm_tuning *tuning, const struct entry *entry,
+                         kfarm_timing *timing) {
+    struct stats stats = stats_of(timing->samples_us, timing->sample_count);
+    timing->time_us = stats.median;
+    timing->min_us = stats.min;
+    timing->max_us = stats.max;
+    timing->mean_us = stats.mean;
+    timing->q20_us = stats.q20;
+    timing->q80_us = stats.q80;
+    size_t point = entry->built.point;
+    timing->gb_per_s = per_us(tuning, SPEC_BYTES, point, stats.median) / 1e3;
+    timing->tflop_per_s = per_us(tuning, SPEC_FLOPS, point, stats.median) / 1e6;
+    timing->bandwidth_share = timing->gb_per_s / peak_gb_per_s(&tuning->device);
+    timing->flop_share =
+        isnan(timing->tflop_per_s) ? NAN : timing->tflop_per_s / flop_peak(tuning, point);
+}
+
+static kfarm_timing timing_of(const kfarm_tuning *tuning, const struct entry *entry) {
+    static const struct trial none;
+    const struct trial *trial = entry->trial ? entry->trial : &none;
+    bool timed = entry_outcome(entry) == KFARM_OUTCOME_OK;
+    struct launch_shape shape = entry_shape(tuning, entry);
+    kfarm_timing timing = {
+        .problem = entry->problem->index,
+        .rank = entry->rank,
+        .message = or_empty(entry->message ? entry->message : trial->message),
+        .checked = trial->checked,
+        .tie = trial->runner.standing == STANDING_TIED && entry->problem->tied > 1,
+        .finalist = trial->runner.standing >= STANDING_FINALIST,
+        .stored = trial->stored,
+        .throttled = trial->throttled,
+        .samples_us = timed ? trial->runner.samples_us.items : NULL,
+        .sample_count = timed ? trial->runner.samples_us.count : 0,
+        .sm_clock_mhz = trial->sm_mhz ? (double)trial->sm_mhz : NAN,
+        .memory_clock_mhz = trial->memory_mhz ? (double)trial->memory_mhz : NAN,
+        .shared_bytes = shape.shared_bytes,
+        .started_us = trial->started_us,
+        .finished_us = trial->finished_us,
+        .sanitized = trial->sanitized,
+    };
+    memcpy(timing.grid, shape.grid, sizeof timing.grid);
+    memcpy(timing.block, shape.block, sizeof timing.block);
+    memcpy(timing.cluster, shape.cluster, sizeof timing.cluster);
+    fill_numbers(tuning, entry, &timing);
+    return timing;
+}
+
+kfarm_status kfarm_tuning_result(const kfarm_tuning *tuning, size_t index, kfarm_result *result,
+                                 kfarm_timing *timing) {
+    API_REQUIRE(tuning);
+    if (index >= tuning->entry_count)
+        return api_misuse("%s: there is no result %zu of %zu", __func__, index,
+                          tuning->entry_count);
+    const struct entry *entry = &tuning->entries[index];
+    kfarm_result ours = entry->built;
+    ours.index = index;
+    ours.outcome = entry_outcome(entry);
+    ours.arch = or_empty(tuning->arch);
+    ours.artifact = or_empty(ours.artifact);
+    ours.symbol = or_empty(ours.symbol);
+    ours.binary = or_empty(ours.binary);
+    const char *message = entry->trial ? entry->trial->message : entry->message;
+    ours.log = or_empty(message && ours.outcome != KFARM_OUTCOME_OK ? message : ours.log);
+    kfarm_status status = hand_over(result, &ours, sizeof ours);
+    if (status != KFARM_OK || !timing)
+        return status;
+    kfarm_timing numbers = timing_of(tuning, entry);
+    return hand_over(timing, &numbers, sizeof numbers);
+}
+
+kfarm_status kfarm_tuning_winner(const kfarm_tuning *tuning, size_t problem, size_t *index) {
+    API_REQUIRE(tuning);
+    API_REQUIRE(index);
+    if (problem >= tuning->problem_count)
+        return api_misuse("%s: there is no problem %zu of %zu", __func__, problem,
+                          tuning->problem_count);
+    const struct problem *ours = &tuning->problems[problem];
+    if (ours->winner) {
+        *index = (size_t)(ours->winner - tuning->entries);
+        return KFARM_OK;
+    }
+    struct error error;
+    error_format(&error, ERROR_FAILED, "%s",
+                 !ours->entry_count ? "it has no config here"
+                 : ours->why_none   ? ours->why_none
+                                    : "its tuning did not finish");
+    return api_fail(&error);
+}
+
+kfarm_status kfarm_tuning_device(const kfarm_tuning *tuning, kfarm_device *device) {
+    API_REQUIRE(tuning);
+    API_REQUIRE(device);
+    const struct device_info *info = &tuning->device;
+    kfarm_device ours = {
+        .name = or_empty(info->name),
+        .arch = or_empty(info->arch),
+        .driver = or_empty(info->driver),
+        .multiprocessors = info->sm_count,
+        .memory_bytes = info->total_bytes,
+        .l2_bytes = info->l2_bytes,
+        .peak_gb_per_s = peak_gb_per_s(info),
+        .peak_tflop_per_s =
+            tuning->entry_count ? flop_peak(tuning, tuning->entries[0].built.point) : NAN,
+    };
+    return hand_over(device, &ours, sizeof ours);
+}

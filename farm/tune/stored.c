@@ -1,0 +1,204 @@
+#include "farm/tune/stored.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Raise it when checking or timing changes so that old results would mislead. */
+enum { METHOD_VERSION = 1 };
+
+struct digest stored_group(const kfarm_spec *spec, size_t problem) {
+    struct arena arena = {0};
+    struct buf key = {0};
+    kwargs_format(&key, spec_problem_key(spec, problem, &arena));
+    const char *kernel = kfarm_spec_kernel(spec);
+    struct hash hash;
+    hash_begin(&hash);
+    hash_field(&hash, "kernel", kernel, strcspn(kernel, "<"));
+    hash_text(&hash, "key", buf_text(&key));
+    buf_free(&key);
+    arena_free(&arena);
+    return hash_end(&hash);
+}
+
+struct records *stored_records(kfarm_tuning *tuning, struct problem *problem) {
+    if (problem->records || (tuning->options.timer && !tuning->options.timer_name))
+        return problem->records;
+    problem->group = stored_group(tuning->spec, problem->index);
+    struct map_entry *slot = map_put(&tuning->groups, &problem->group, sizeof problem->group);
+    if (!slot->value) {
+        slot->value = arena_alloc(&tuning->arena, 1, sizeof(struct records));
+        const char *cache = farm_cache_dir(tuning->farm, NULL);
+        records_load(slot->value, farm_settings(tuning->farm)->prebuilt, &problem->group);
+        records_load(slot->value, (struct strings){&cache, cache != NULL}, &problem->group);
+    }
+    return problem->records = slot->value;
+}
+
+bool stored_append(kfarm_tuning *tuning, struct problem *problem, const struct digest *key,
+                   const struct buf *payload) {
+    struct records *records = stored_records(tuning, problem);
+    if (!records)
+        return true;
+    struct error error = {0};
+    const char *cache = farm_cache_dir(tuning->farm, &error);
+    if (cache && records_append(records, cache, &problem->group, key,
+                                (struct bytes){payload->data, payload->size}, &error))
+        return true;
+    if (error.code == ENOSPC || error.code == EDQUOT) {
+        tuning->error = error;
+        return false;
+    }
+    char *notice = cache ? mem_printf("timings are not stored, as %s cannot be written: %s", cache,
+                                      strerror(error.code))
+                         : mem_printf("timings are not stored: %s", error.message);
+    farm_notice(tuning->farm, notice);
+    free(notice);
+    return true;
+}
+
+void stored_hash_method(const kfarm_tuning *tuning, struct hash *hash, bool device) {
+    const kfarm_tuning_options *options = &tuning->options;
+    hash_int(hash, "version", METHOD_VERSION);
+    hash_int(hash, "mode", options->mode);
+    hash_int(hash, "check", !options->no_check);
+    hash_int(hash, "lock", options->lock_clocks);
+    if (options->timer_name)
+        hash_text(hash, "timer", options->timer_name);
+    if (device) {
+        hash_text(hash, "gpu", tuning->device.name);
+        hash_int(hash, "multiprocessors", tuning->device.sm_count); /* a partition has fewer */
+        hash_text(hash, "driver", tuning->device.driver);
+    }
+}
+
+static bool hash_file(const char *path, struct digest *digest, struct error *error) {
+    enum { CHUNK_BYTES = 1 << 20 };
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno(error, ERROR_INPUT, "cannot read %s", path);
+    char *chunk = mem_zeroed(CHUNK_BYTES, 1);
+    struct hash hash;
+    hash_begin(&hash);
+    ssize_t got;
+    while ((got = read(fd, chunk, CHUNK_BYTES)) > 0 || (got < 0 && errno == EINTR))
+        hash_bytes(&hash, chunk, got < 0 ? 0 : (size_t)got);
+    bool ok = got == 0 || error_errno(error, ERROR_INPUT, "cannot read %s", path);
+    *digest = hash_end(&hash);
+    free(chunk);
+    close(fd);
+    return ok;
+}
+
+/* Keys hold content, never a path. */
+static bool name_by_content(kfarm_tuning *tuning, struct fill *fill) {
+    if (fill->kind != FILL_FILE)
+        return true;
+    struct map_entry *slot = map_put(&tuning->file_digests, fill->path, strlen(fill->path));
+    struct digest digest;
+    if (!slot->value) {
+        if (!hash_file(fill->path, &digest, &tuning->error))
+            return false;
+        slot->value = arena_strdup(&tuning->arena, digest_hex(&digest).text);
+    }
+    fill->path = slot->value;
+    return true;
+}
+
+bool stored_key(kfarm_tuning *tuning, const struct entry *entry, const struct launch *launch,
+                struct digest *key) {
+    struct buf bytes = {0};
+    struct pack pack = {.out = &bytes};
+    pack_array(&pack, NULL);
+    launch_shape_pack(&pack, NULL, &launch->shape);
+    bool ok = true;
+    for (size_t i = 0; ok && i < launch->arg_count; i++) {
+        struct launch_arg arg = launch->args[i];
+        ok = name_by_content(tuning, &arg.fill) && name_by_content(tuning, &arg.expected);
+        launch_arg_pack(&pack, NULL, &arg);
+    }
+    pack_end(&pack);
+    struct hash hash;
+    hash_begin(&hash);
+    stored_hash_method(tuning, &hash, true);
+    hash_text(&hash, "binary", entry->built.binary);
+    hash_text(&hash, "symbol", entry->built.symbol);
+    hash_field(&hash, "launch", bytes.data, bytes.size);
+    hash_digest(&hash, "reference", &entry->problem->reference_key);
+    *key = hash_end(&hash);
+    buf_free(&bytes);
+    return ok;
+}
+
+/* A crash of the worker says nothing lasting of the config. */
+static const kfarm_outcome lasting[] = {KFARM_OUTCOME_OK, KFARM_OUTCOME_WRONG, KFARM_OUTCOME_FAULT,
+                                        KFARM_OUTCOME_LAUNCH_ERROR, KFARM_OUTCOME_TIMEOUT};
+
+static kfarm_outcome read_outcome(const kfarm_tuning *tuning, const msgpack_object *map) {
+    if (unpack_is(map, "status", kfarm_outcome_name(KFARM_OUTCOME_TIMEOUT)) &&
+        unpack_float(map, "hang_ms", 0) < tuning->options.hang_ms)
+        return KFARM_OUTCOME_PENDING; /* a longer limit tries it again */
+    for (size_t i = 0; i < COUNT_OF(lasting); i++)
+        if (unpack_is(map, "status", kfarm_outcome_name(lasting[i])))
+            return lasting[i];
+    return KFARM_OUTCOME_PENDING;
+}
+
+static bool read_trial(kfarm_tuning *tuning, const msgpack_object *map, struct trial *trial) {
+    kfarm_outcome outcome = read_outcome(tuning, map);
+    msgpack_object_array samples = unpack_array(map, "samples_us");
+    if (outcome == KFARM_OUTCOME_PENDING || (outcome == KFARM_OUTCOME_OK && samples.size == 0))
+        return false;
+    for (size_t i = 0; i < samples.size; i++)
+        ARRAY_PUSH(trial->runner.samples_us, unpack_float(&samples.ptr[i], NULL, 0));
+    trial->outcome = outcome;
+    trial->runner.standing = outcome == KFARM_OUTCOME_OK ? STANDING_CONTENDER : STANDING_FAILED;
+    trial->message = unpack_text(map, "message", &tuning->arena, NULL);
+    trial->checked = unpack_bool(map, "checked", false);
+    trial->throttled = unpack_bool(map, "throttled", false);
+    trial->sanitized = unpack_bool(map, "sanitized", false);
+    trial->sm_mhz = unpack_int(map, "sm_mhz", 0);
+    trial->memory_mhz = unpack_int(map, "memory_mhz", 0);
+    trial->stored = true;
+    return true;
+}
+
+bool stored_load(kfarm_tuning *tuning, struct trial *trial) {
+    const struct records *records = stored_records(tuning, trial->entry->problem);
+    const struct record *record = records ? records_find(records, &trial->key) : NULL;
+    struct document document = {0};
+    bool found = record && document_parse(&document, record->payload.data, record->payload.size) &&
+                 read_trial(tuning, &document.root, trial);
+    document_free(&document);
+    return found;
+}
+
+static void write_trial(const kfarm_tuning *tuning, const struct trial *trial, struct buf *out) {
+    struct pack pack = {.out = out};
+    pack_map(&pack, NULL);
+    pack_text(&pack, "status", kfarm_outcome_name(trial->outcome));
+    pack_text(&pack, "message", trial->message);
+    pack_float(&pack, "hang_ms", tuning->options.hang_ms);
+    pack_bool(&pack, "checked", trial->checked);
+    pack_bool(&pack, "throttled", trial->throttled);
+    pack_bool(&pack, "sanitized", trial->sanitized);
+    pack_int(&pack, "sm_mhz", trial->sm_mhz);
+    pack_int(&pack, "memory_mhz", trial->memory_mhz);
+    pack_array(&pack, "samples_us");
+    for (size_t i = 0; i < trial->runner.samples_us.count; i++)
+        pack_float(&pack, NULL, trial->runner.samples_us.items[i]);
+    pack_end(&pack);
+    pack_end(&pack);
+}
+
+bool stored_save(kfarm_tuning *tuning, struct trial *trial) {
+    if (!trial->unsaved)
+        return true;
+    trial->unsaved = false;
+    struct buf payload = {0};
+    write_trial(tuning, trial, &payload);
+    bool ok = stored_append(tuning, trial->entry->problem, &trial->key, &payload);
+    buf_free(&payload);
+    return ok;
+}

@@ -1,0 +1,26 @@
+/* What a tuning keeps in the store: a record for each trial, and a crown for each finished race.
+ * A trial's samples say nothing of which config is best, since they may come from different days;
+ * only a crown does, and only for the field that it lists. */
+#ifndef FARM_TUNE_STORED_H
+#define FARM_TUNE_STORED_H
+
+#include "farm/tune/tuning.h"
+
+/* The group of records that holds a problem's timings: one for each kernel name and `key`. */
+struct digest stored_group(const kfarm_spec *spec, size_t problem);
+
+/* Null where this tuning's results are not stored. */
+struct records *stored_records(kfarm_tuning *tuning, struct problem *problem);
+bool stored_append(kfarm_tuning *tuning, struct problem *problem, const struct digest *key,
+                   const struct buf *payload);
+/* The options that change what is measured, and with `device` the GPU and its driver. */
+void stored_hash_method(const kfarm_tuning *tuning, struct hash *hash, bool device);
+/* Of a built entry's trial. The problem's reference must be known. */
+bool stored_key(kfarm_tuning *tuning, const struct entry *entry, const struct launch *launch,
+                struct digest *key);
+/* Fills in the trial from the record under its key. False if there is none that applies. */
+bool stored_load(kfarm_tuning *tuning, struct trial *trial);
+/* Does nothing unless it is `unsaved`. */
+bool stored_save(kfarm_tuning *tuning, struct trial *trial);
+
+#endif

@@ -1,0 +1,219 @@
+/* A tuning's life: made, run or recalled once, and freed. */
+#include "farm/tune/tuning.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "farm/api/api.h"
+
+_Static_assert((int)KFARM_TIMING_COLD == TIMING_COLD && (int)KFARM_TIMING_WARM == TIMING_WARM &&
+                   (int)KFARM_TIMING_GRAPH == TIMING_GRAPH,
+               "the modes are the protocol's");
+
+enum { PROGRESS_EVERY_US = 100000, LONGEST_MS = 24 * 3600 * 1000 };
+
+const char *kfarm_timing_mode_name(kfarm_timing_mode mode) {
+    return (unsigned)mode < TIMING_MODE_COUNT ? timing_mode_name((enum timing_mode)mode) : NULL;
+}
+
+bool tuning_poll(kfarm_tuning *tuning) {
+    int64_t now_us = clock_now_us();
+    if (now_us - tuning->polled_us >= PROGRESS_EVERY_US) {
+        tuning->polled_us = now_us;
+        if (!farm_usable(tuning->farm, &tuning->error))
+            return false;
+        if (tuning->options.progress) {
+            kfarm_tuning_summary summary = results_summary(tuning);
+            if (!tuning->options.progress(tuning->options.user, &summary))
+                kfarm_tuning_cancel(tuning);
+        }
+    }
+    return !atomic_load(&tuning->cancelled) ||
+           error_set(&tuning->error, ERROR_FAILED, "the tuning was cancelled");
+}
+
+static bool poll_for_gpu(void *user, struct error *error) {
+    kfarm_tuning *tuning = user;
+    if (tuning_poll(tuning))
+        return true;
+    *error = tuning->error;
+    return false;
+}
+
+bool tuning_accept(kfarm_tuning *tuning, kfarm_status status) {
+    return status == KFARM_OK ||
+           error_set(&tuning->error, (enum error_kind)status, "%s", kfarm_last_error());
+}
+
+const char *tuning_describe(kfarm_tuning *tuning, const struct entry *entry) {
+    char *text = kfarm_spec_describe(tuning->spec, entry->built.point);
+    const char *copy = arena_strdup(&tuning->arena, text);
+    kfarm_free(text);
+    return copy;
+}
+
+/* How well a binary for `arch` suits the device; negative if it would not run. */
+static long suitability(const char *arch, const struct device_info *device) {
+    char *suffix = NULL;
+    long number = text_starts_with(arch, "sm_") ? strtol(arch + 3, &suffix, 10) : 0;
+    if (!suffix || number / 10 != device->major || number % 10 > device->minor ||
+        (*suffix == 'a' && number % 10 != device->minor))
+        return -1;
+    return number;
+}
+
+bool tuning_choose_arch(kfarm_tuning *tuning) {
+    struct strings wanted = farm_settings(tuning->farm)->arch;
+    tuning->arch = tuning->device.arch;
+    long best = -1;
+    for (size_t i = 0; i < wanted.count; i++)
+        if (suitability(wanted.items[i], &tuning->device) > best) {
+            best = suitability(wanted.items[i], &tuning->device);
+            tuning->arch = wanted.items[i];
+        }
+    return wanted.count == 0 || best >= 0 ||
+           error_set(&tuning->error, ERROR_INPUT, "code for %s does not run on the %s, which is %s",
+                     wanted.items[0], tuning->device.name, tuning->device.arch);
+}
+
+static bool read_options(kfarm_tuning_options *options, const kfarm_tuning_options *theirs,
+                         struct error *error) {
+    if (!api_read_struct(options, sizeof *options, theirs, error))
+        return false;
+    if (!kfarm_timing_mode_name(options->mode))
+        return error_set(error, ERROR_INPUT, "there is no timing mode %d", (int)options->mode);
+    if (options->warmup_ms < 0)
+        options->warmup_ms = 0;
+    else if (options->warmup_ms == 0)
+        options->warmup_ms = 100;
+    options->repeat_ms = options->repeat_ms == 0 ? 25 : options->repeat_ms;
+    options->hang_ms = options->hang_ms == 0 ? 5000 : options->hang_ms;
+    const struct {
+        const char *name;
+        double value;
+    } numbers[] = {{"warmup_ms", options->warmup_ms},
+                   {"repeat_ms", options->repeat_ms},
+                   {"hang_ms", options->hang_ms},
+                   {"top_k", options->top_k}};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        if (!(numbers[i].value >= 0 && numbers[i].value <= LONGEST_MS))
+            return error_set(error, ERROR_INPUT, "%s is %g, and must be from 0 to %d",
+                             numbers[i].name, numbers[i].value, LONGEST_MS);
+    options->hang_ms = fmax(options->hang_ms, 1);
+    return true;
+}
+
+static void own_text(kfarm_tuning *tuning, const char **text) {
+    *text = *text ? arena_strdup(&tuning->arena, *text) : NULL;
+}
+
+kfarm_status kfarm_tuning_create(kfarm_farm *farm, const kfarm_spec *spec,
+                                 const kfarm_tuning_options *options, kfarm_tuning **tuning) {
+    API_REQUIRE(tuning);
+    *tuning = NULL;
+    API_REQUIRE(farm);
+    API_REQUIRE(spec);
+    struct error error;
+    kfarm_tuning_options ours;
+    if (!read_options(&ours, options, &error) || !farm_usable(farm, &error))
+        return api_fail(&error);
+    kfarm_tuning *made = mem_zeroed(1, sizeof *made);
+    made->farm = farm_retain(farm);
+    made->spec = spec_retain(spec);
+    made->options = ours;
+    own_text(made, &made->options.gpu);
+    own_text(made, &made->options.timer_name);
+    made->gpu = (struct gpu){.farm = farm, .poll = poll_for_gpu, .user = made};
+    *tuning = made;
+    return KFARM_OK;
+}
+
+static bool open_device(kfarm_tuning *tuning) {
+    return gpu_describe(&tuning->gpu, &tuning->arena, &tuning->device, &tuning->error) &&
+           tuning_choose_arch(tuning) && plan_prune(tuning);
+}
+
+static bool tune_unsettled(kfarm_tuning *tuning) {
+    entry_list list = {0};
+    for (size_t i = 0; i < tuning->problem_count; i++)
+        if (!tuning->problems[i].settled)
+            plan_candidates(&tuning->problems[i], &list);
+    bool ok = screen_batch(tuning, &list, true);
+    free(list.items);
+    for (size_t i = 0; ok && i < tuning->problem_count; i++)
+        ok = !tuning->problems[i].entry_count || finals_run(tuning, &tuning->problems[i]);
+    return ok;
+}
+
+static bool begin(kfarm_tuning *tuning, bool sharded, struct error *error) {
+    if (tuning->counts.started_us)
+        return error_set(error, ERROR_INPUT, "a tuning runs or recalls only once");
+    if (!farm_usable(tuning->farm, error))
+        return false;
+    tuning->counts.started_us = clock_now_us();
+    plan_entries(tuning, sharded);
+    return true;
+}
+
+static kfarm_status end(kfarm_tuning *tuning, bool ok) {
+    gpu_close(&tuning->gpu);
+    for (size_t i = 0; !ok && i < tuning->sweeps.count; i++)
+        kfarm_sweep_cancel(tuning->sweeps.items[i]);
+    for (size_t i = 0; !ok && i < tuning->entry_count; i++)
+        if (entry_outcome(&tuning->entries[i]) == KFARM_OUTCOME_PENDING)
+            tuning->entries[i].built.outcome = KFARM_OUTCOME_CANCELLED;
+    tuning->counts.finished_us = clock_now_us();
+    return ok ? KFARM_OK : api_fail(&tuning->error);
+}
+
+kfarm_status kfarm_tuning_run(kfarm_tuning *tuning) {
+    API_REQUIRE(tuning);
+    struct error error;
+    if (!begin(tuning, true, &error))
+        return api_fail(&error);
+    return end(tuning, open_device(tuning) && tune_unsettled(tuning));
+}
+
+kfarm_status kfarm_tuning_recall(kfarm_tuning *tuning, bool tune_missing) {
+    API_REQUIRE(tuning);
+    if (tune_missing && tuning->options.gpu)
+        return api_misuse("only this machine's GPU can be tuned for: leave `gpu` null");
+    struct error error;
+    if (!begin(tuning, false, &error))
+        return api_fail(&error);
+    if (!tune_missing)
+        return end(tuning, recall_choose_device(tuning) && recall_winners(tuning));
+    return end(tuning, open_device(tuning) && (tuning->options.force || recall_winners(tuning)) &&
+                           tune_unsettled(tuning));
+}
+
+void kfarm_tuning_cancel(kfarm_tuning *tuning) {
+    if (tuning)
+        atomic_store(&tuning->cancelled, true);
+}
+
+static void free_problem(struct problem *problem) {
+    for (size_t i = 0; i < problem->trials.entries.count; i++)
+        free(((struct trial *)problem->trials.entries.items[i].value)->runner.samples_us.items);
+    map_free(&problem->trials);
+    free(problem->arrived.items);
+}
+
+void kfarm_tuning_free(kfarm_tuning *tuning) {
+    if (!tuning)
+        return;
+    for (size_t i = 0; i < tuning->sweeps.count; i++)
+        kfarm_sweep_free(tuning->sweeps.items[i]);
+    free(tuning->sweeps.items);
+    for (size_t i = 0; i < tuning->problem_count; i++)
+        free_problem(&tuning->problems[i]);
+    for (size_t i = 0; i < tuning->groups.entries.count; i++)
+        records_free(tuning->groups.entries.items[i].value);
+    map_free(&tuning->groups);
+    map_free(&tuning->file_digests);
+    arena_free(&tuning->arena);
+    kfarm_spec_free(tuning->spec);
+    farm_release(tuning->farm);
+    free(tuning);
+}

@@ -1,0 +1,50 @@
+"""`kfarm tune` on a real GPU."""
+
+import shutil
+
+import pytest
+from tune_cases import ARGS, TuneCases, column, tune, winner, write_spec
+
+pytestmark = pytest.mark.usefixtures("gpu")
+
+
+class TestOnARealGpu(TuneCases):
+    pass
+
+
+def test_a_fault_among_interleaved_configs_is_traced(project):
+    code = """__device__ int launches;
+    extern "C" __global__ void k(float *y, const float *x, int n) {
+        if (threadIdx.x == 0 && ++launches > 9 && LATE == 1)
+            y = nullptr;
+        y[threadIdx.x] = x[threadIdx.x] + LATE;
+    }"""
+    project.spec(
+        code, problems={"n": [64]}, params={"LATE": [0, 1, 2]}, args=ARGS, grid=[1], block=[64]
+    )
+    assert column(tune(project), "status", "LATE") == {0: "ok", 1: "fault", 2: "ok"}
+
+
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
+def test_a_winner_that_reads_past_its_input_fails_the_sanitizer(project):
+    code = """extern "C" __global__ void k(float *y, const float *x, int n) {
+        float stray = ((const volatile float *)x)[threadIdx.x + PAST];
+        y[threadIdx.x] = x[threadIdx.x] + (n < 0 ? stray : 0);
+        if (!PAST)
+            __nanosleep(50000);
+    }"""
+    project.spec(
+        code, problems={"n": [64]}, params={"PAST": [0, 1]}, args=ARGS, grid=[1], block=[64]
+    )
+    assert winner(tune(project)) == {"PAST": 1}
+    out = tune(project, "--sanitize")
+    assert "Invalid __global__ read" in column(out, "message", "PAST")[1]
+    assert winner(out) == {"PAST": 0}
+    assert out["best"][0]["sanitized"]
+
+
+def test_the_card_is_described(project):
+    write_spec(project, {"US": [10]}, bytes="8 * n", flops="n")
+    out = tune(project)
+    assert out["device"]["peak_gb_per_s"] > 100
+    assert 0 < out["best"][0]["bandwidth_share"] < 1

@@ -1,0 +1,133 @@
+#include "tests/unit/unit.h"
+
+#include "base/file.h"
+#include "cache/records.h"
+
+static const struct digest group = {{7}};
+
+struct fixture {
+    char *dir;
+    const char *one, *two; /* caches */
+    struct arena arena;
+};
+
+static int set_up(void **state) {
+    struct fixture *f = mem_zeroed(1, sizeof *f);
+    f->dir = dir_make_temporary("records", NULL);
+    f->one = path_join(&f->arena, f->dir, "one");
+    f->two = path_join(&f->arena, f->dir, "two");
+    *state = f;
+    return 0;
+}
+
+static int tear_down(void **state) {
+    struct fixture *f = *state;
+    dir_remove_all(f->dir);
+    free(f->dir);
+    arena_free(&f->arena);
+    free(f);
+    return 0;
+}
+
+static struct records load(const char *cache) {
+    struct records records = {0};
+    records_load(&records, (struct strings){&cache, 1}, &group);
+    return records;
+}
+
+/* One run, which stores `text` under each of the keys. Returns its file. */
+static const char *run(struct fixture *f, const char *cache, const char *keys, const char *text) {
+    struct records records = load(cache);
+    for (; *keys; keys++)
+        assert_true(records_append(&records, cache, &group, &(struct digest){{*keys}},
+                                   (struct bytes){text, strlen(text)}, NULL));
+    const char *path = arena_strdup(&f->arena, records.path);
+    records_free(&records);
+    return path;
+}
+
+static void expect(const char *cache, char key, const char *text) {
+    struct records records = load(cache);
+    const struct record *record = records_find(&records, &(struct digest){{key}});
+    assert_string_equal(record ? record->payload.data : "absent", text);
+    records_free(&records);
+}
+
+static void the_latest_record_counts(void **state) {
+    struct fixture *f = *state;
+    run(f, f->one, "ab", "old");
+    run(f, f->one, "b", "new");
+    expect(f->one, 'a', "old");
+    expect(f->one, 'b', "new");
+    expect(f->one, 'c', "absent");
+    struct records_group *groups;
+    assert_int_equal(records_list(f->one, &f->arena, &groups), 1);
+    assert_int_equal(groups->files, 2);
+    assert_true(digest_equal(&groups->group, &group));
+}
+
+static void damage_anywhere_loses_one_record(void **state) {
+    struct fixture *f = *state;
+    struct buf file = {0};
+    assert_true(file_read(run(f, f->one, "abc", "payload"), 4096, &file, NULL));
+    for (size_t at = 0; at < file.size; at++) {
+        struct records cut = {0}, flipped = {0};
+        records_parse(&cut, (struct bytes){file.data, at});
+        assert_int_equal(cut.by_key.entries.count, at / (file.size / 3));
+        file.data[at] ^= 0x40;
+        records_parse(&flipped, (struct bytes){file.data, file.size});
+        file.data[at] ^= 0x40;
+        assert_int_equal(flipped.by_key.entries.count, 2);
+        assert_int_equal(flipped.damaged, 1);
+        records_free(&cut);
+        records_free(&flipped);
+    }
+    buf_free(&file);
+}
+
+static void repair_keeps_what_is_sound(void **state) {
+    struct fixture *f = *state;
+    const char *path = run(f, f->one, "ab", "x");
+    struct buf file = {0};
+    assert_true(file_read(path, 4096, &file, NULL));
+    assert_true(file_publish(path, file.data, file.size - 1, NULL));
+    assert_int_equal(records_verify(f->one, &group, false), 1);
+    assert_int_equal(records_verify(f->one, &group, true), 1);
+    assert_int_equal(records_verify(f->one, &group, false), 0);
+    expect(f->one, 'a', "x");
+    expect(f->one, 'b', "absent");
+    buf_free(&file);
+}
+
+static void export_and_merge_are_reproducible(void **state) {
+    struct fixture *f = *state;
+    run(f, f->one, "cab", "old");
+    run(f, f->one, "a", "new");
+    struct buf first = {0}, second = {0};
+    records_export((struct strings){&f->one, 1}, &group, &first);
+    struct error error;
+    assert_false(records_merge(f->two, &group, (struct bytes){first.data, first.size - 1}, &error));
+    assert_int_equal(error.kind, ERROR_INPUT);
+    assert_false(dir_exists(f->two));
+    for (int i = 0; i < 2; i++)
+        assert_true(records_merge(f->two, &group, (struct bytes){first.data, first.size}, NULL));
+    records_export((struct strings){&f->two, 1}, &group, &second);
+    assert_int_equal(first.size, second.size);
+    assert_memory_equal(first.data, second.data, first.size);
+    expect(f->two, 'a', "new");
+    struct records_group *groups;
+    assert_int_equal(records_list(f->two, &f->arena, &groups), 1);
+    assert_int_equal(groups->files, 1);
+    buf_free(&first);
+    buf_free(&second);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(the_latest_record_counts, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(damage_anywhere_loses_one_record, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(repair_keeps_what_is_sound, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(export_and_merge_are_reproducible, set_up, tear_down),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
