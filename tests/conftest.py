@@ -78,3 +78,9 @@ class Project:
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def project_class():
+    """For a fixture that outlives one test."""
+    return Project

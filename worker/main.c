@@ -25,6 +25,8 @@ static bool has_socket(void) {
 }
 
 int main(int argc, char **argv) {
+    if (argc == 4 && !strcmp(argv[1], DEVICE_KEEPER_FLAG))
+        return device_keep_clocks(argv[2], argv[3]);
     if (argc == 1 && has_socket())
         serve(handlers, COUNT_OF(handlers));
     bool asked = argc == 2 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "--version"));

@@ -188,7 +188,12 @@ def test_each_dtype_fills_reads_and_compares(rig, dtype):
     rig.holds(dtype, [4], fill("iota", 0, 1), rig.save(values))
     rig.holds(dtype, [4], fill("constant", 1), rig.save(values[[1, 1, 1, 1]]))
     reply = rig.holds(dtype, [4], rig.save(values[[0, 1, 0, 3]]), rig.save(values), "wrong")
-    assert reply["mismatch"] == {"count": 1, "index": 2, "got": 0, "expected": 2 - (dtype == "bool")}
+    assert reply["mismatch"] == {
+        "count": 1,
+        "index": 2,
+        "got": 0,
+        "expected": 2 - (dtype == "bool"),
+    }
 
 
 @both
@@ -248,7 +253,11 @@ def test_tolerances(rig):
 def test_files_in_each_order_and_stride(rig):
     data = np.arange(24, dtype="f4").reshape(2, 3, 4)
     data.tofile(rig.dir / "raw.bin")
-    for start in (rig.save(data), rig.save(np.asfortranarray(data)), data_file(rig.dir / "raw.bin")):
+    for start in (
+        rig.save(data),
+        rig.save(np.asfortranarray(data)),
+        data_file(rig.dir / "raw.bin"),
+    ):
         rig.holds("f32", [2, 3, 4], start, fill("iota", 0, 1), stride=[1, 20, 3])
     (data + 1).tofile(rig.dir / "other.bin")
     os.replace(rig.dir / "other.bin", rig.dir / "raw.bin")
