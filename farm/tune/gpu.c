@@ -59,7 +59,7 @@ static bool open_pool(struct gpu *gpu, struct error *error) {
     options.max_attempts = 1; /* a new worker must be prepared first, so the caller retries */
     options.share_node = false;
     options.recycle_bytes = -1;
-    gpu->pool = pool_create(&options, error);
+    gpu->pool = farm_pool_create(gpu->farm, &options, error);
     arena_free(&arena);
     return gpu->pool != NULL;
 }
@@ -119,6 +119,6 @@ bool gpu_call(struct gpu *gpu, const char *type, const struct device_request *re
 }
 
 void gpu_close(struct gpu *gpu) {
-    pool_destroy(gpu->pool);
+    farm_pool_destroy(gpu->farm, gpu->pool);
     gpu->pool = NULL;
 }

@@ -51,10 +51,9 @@ static bool heat(struct race *race, struct runner **runners, size_t count, size_
 }
 
 static void release(struct simulation *sim) {
-    for (size_t i = 0; i < sim->count; i++) {
+    for (size_t i = 0; i < sim->count; i++)
         free(sim->runners[i].samples_us.items);
-        sim->runners[i] = (struct runner){0};
-    }
+    memset(sim->runners, 0, sizeof sim->runners);
 }
 
 /* Screens and races, and returns the winner's number. */
