@@ -27,7 +27,11 @@ def test_summary_table_and_json(project):
     assert re.search(r"sm_90 +ok +\d+ +512 +0 +0 +0  N=128", done.stdout)
     (result,) = project.precompile("--set", "N=64")["results"]
     assert json.dumps(result["config"]) == '{"N": 64, "F": 2.0, "B": true, "S": "int"}'
-    assert (result["origin"], result["shared_bytes"], result["spec"]) == ("cached", 256, "kfarm.json")
+    assert (result["origin"], result["shared_bytes"], result["spec"]) == (
+        "cached",
+        256,
+        "kfarm.json",
+    )
     with open("/dev/full", "w") as full:
         assert "stdout" in project.run("precompile", *ARCH, "--json", stdout=full, code=3).stderr
 
@@ -122,7 +126,7 @@ def test_doctor(project):
     assert checks["gpu"]["state"] == "warning" and "--arch" in checks["gpu"]["advice"]
     assert not project.cache.exists()
 
-    fake = project.build / "tests/libfakecuda.so"
+    fake = project.build / "tests/fake-gpu.so"
     checks = project.json("doctor", "--driver", fake, "--nvml", fake, "--nvrtc", "none", code=3)
     assert checks["nvrtc"]["state"] == "missing"
     assert checks["gpu_arch"]["found"] == "sm_90"
