@@ -70,13 +70,14 @@ ANYWHERE u64 guard_word(u64 address) {
     return (mix_bits(address / 8) & 0x0707070707070707ULL) ^ 0x3838383838383838ULL;
 }
 
-/* Two values for an output to start from. As floats, both are NaNs that no arithmetic makes,
- * except that e4m3 has only one such. */
+/* Two values for an output to start from. As floats they are signalling NaNs, where the format has
+ * those, so that adding to one changes its bits. */
 ANYWHERE u64 poison_bits(struct format format, int second) {
     u64 all = format_all_bits(format);
     if (!format.exponent_bits)
         return all & (second ? 0x5a5a5a5a5a5a5a5aULL : 0xa5a5a5a5a5a5a5a5ULL);
-    return second ? all ^ (format.lacks_infinity ? format_top_bit(format) : 1) : all;
+    u64 quiet = format.lacks_infinity ? 0 : 1ULL << (format_mantissa_bits(format) - 1);
+    return all ^ quiet ^ (second ? format_top_bit(format) : 0);
 }
 
 ANYWHERE u64 poison_for(struct format format, u64 expected) {
