@@ -37,4 +37,8 @@ struct resources {
     int64_t registers, shared_bytes, stack_bytes, spill_store_bytes, spill_load_bytes;
 };
 
+/* As members of the open map. */
+void resources_pack(struct pack *pack, const struct resources *resources);
+struct resources resources_unpack(const msgpack_object *map);
+
 #endif
