@@ -251,9 +251,10 @@ kfarm_status kfarm_doctor(kfarm_farm *farm, void (*on_check)(void *user, const k
         check_workers(&doctor);
         check_gpu(&doctor);
     }
-    bool well = !doctor.missing.size ||
-                error_set(&error, ERROR_MACHINE, "this machine cannot compile; it lacks: %s",
-                          doctor.missing.data);
+    bool well =
+        !doctor.missing.size ||
+        error_set(&error, ERROR_MACHINE, "this machine cannot compile; these checks failed: %s",
+                  doctor.missing.data);
     buf_free(&doctor.missing);
     arena_free(&doctor.arena);
     return well ? KFARM_OK : api_fail(&error);

@@ -86,8 +86,8 @@ static bool read_array(struct shard *job, struct error *error) {
     if (step < 1 || id < first || id > last || (id - first) % step ||
         first + (count - 1) * step != last)
         return error_set(error, ERROR_INPUT,
-                         "the SLURM_ARRAY_TASK_* variables do not describe an evenly spaced "
-                         "array: use a range such as --array=0-7, or give the shard as I/N");
+                         "the SLURM_ARRAY_TASK_* variables do not describe one range: "
+                         "use one such as --array=0-7, or give the shard as I/N");
     *job = (struct shard){(id - first) / step, count};
     return true;
 }

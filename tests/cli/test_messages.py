@@ -130,4 +130,4 @@ def test_doctor(project):
     checks = project.json("doctor", "--driver", fake, "--nvml", fake, "--nvrtc", "none", code=3)
     assert checks["nvrtc"]["state"] == "missing"
     assert checks["gpu_arch"]["found"] == "sm_90"
-    assert "lacks: nvrtc" in checks["stderr"]
+    assert "failed: nvrtc" in checks["stderr"]

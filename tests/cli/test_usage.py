@@ -114,8 +114,8 @@ def test_the_man_page_renders_cleanly(project):
 
 
 COMPLETERS = {
-    "bash": 'source ./script; read -ra COMP_WORDS <<<"$LINE"; COMP_CWORD=$((${#COMP_WORDS[@]} - 1));'
-    ' _kfarm; printf "%s\\n" "${COMPREPLY[@]}"',
+    "bash": 'source ./script; read -ra COMP_WORDS <<<"$LINE";'
+    ' COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _kfarm; printf "%s\\n" "${COMPREPLY[@]}"',
     "fish": 'source ./script; complete -C "$LINE"',
 }
 

@@ -52,8 +52,8 @@ static void arrays(void **state) {
     assert_shard("auto", ARRAY_JOB(1, 1, 4, 1, 4) BATCH, "0/4");
     assert_shard("auto", ARRAY_JOB(20, 10, 25, 5, 4), "2/4");
     assert_shard("auto", ARRAY_JOB(2, 0, 2, 1, 3) SRUN, "5/6");
-    assert_shard("auto", ARRAY_JOB(2, 1, 7, 1, 3), "evenly spaced");
-    assert_shard("auto", ARRAY_JOB(1, 1, 1, 0, 1), "evenly spaced");
+    assert_shard("auto", ARRAY_JOB(2, 1, 7, 1, 3), "one range");
+    assert_shard("auto", ARRAY_JOB(1, 1, 1, 0, 1), "one range");
 }
 
 static void nothing_is_guessed(void **state) {
