@@ -28,7 +28,8 @@ struct shape_model {
     struct formula grid[3], block[3], cluster[3], shared;
 };
 
-/* A macro that is not a param. */
+/* A launch size that the source sees as a macro. Where it cannot be worked out it is left
+ * undefined, and the launch reports why. */
 struct extra_macro {
     const char *name;
     struct formula formula;

@@ -141,7 +141,7 @@ static bool make_name(const struct kernel_model *kernel, const struct binding *b
     return ok;
 }
 
-static bool make_macros(const struct space *space, const struct kernel_model *kernel,
+static void make_macros(const struct space *space, const struct kernel_model *kernel,
                         const struct binding *binding, struct variant *variant) {
     size_t param_count = space->name_count - space->problem_name_count;
     struct kwarg *macros =
@@ -161,14 +161,13 @@ static bool make_macros(const struct space *space, const struct kernel_model *ke
     }
     for (size_t i = 0; i < kernel->extra_macros.count; i++) {
         struct extra_macro extra = kernel->extra_macros.items[i];
-        struct kwarg *macro = &macros[variant->macros.count++];
-        macro->name = extra.name;
-        if (!formula_integer(extra.formula, binding, INT64_MIN, INT64_MAX, &macro->value.integer))
-            return false;
+        struct expr_context context = {.slots = binding->slots, .arena = binding->arena};
+        struct datum size;
+        if (expr_evaluate(extra.formula.expr, &context, &size, NULL))
+            macros[variant->macros.count++] = (struct kwarg){extra.name, datum_value(size)};
     }
     variant->macros.items = macros;
     variant->unrolls.items = unrolls;
-    return true;
 }
 
 static bool make_tensors(const kfarm_spec *spec, const struct binding *binding,
@@ -188,9 +187,8 @@ static bool make_variant(const kfarm_spec *spec, const struct kernel_model *kern
                          const struct binding *config, const struct binding *overridden,
                          struct variant *variant) {
     *variant = (struct variant){0};
-    return make_name(kernel, overridden, &variant->kernel) &&
-           make_macros(&spec->space, kernel, overridden, variant) &&
-           make_tensors(spec, config, variant);
+    make_macros(&spec->space, kernel, overridden, variant);
+    return make_name(kernel, overridden, &variant->kernel) && make_tensors(spec, config, variant);
 }
 
 bool spec_variant(const kfarm_spec *spec, size_t point, struct arena *arena,

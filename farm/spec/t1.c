@@ -15,11 +15,11 @@ static const char *const kernel_keys[] = {
     "GridDivX",  "GridDivY",       "GridDivZ",     "ProblemSize"};
 
 static const struct dimension {
-    const char *key, *divisors_key, *block_macro, *grid_macro;
+    const char *key, *divisors_key, *block_macro, *grid_macro, *default_block;
 } dimensions[3] = {
-    {"X", "GridDivX", "block_size_x", "grid_size_x"},
-    {"Y", "GridDivY", "block_size_y", "grid_size_y"},
-    {"Z", "GridDivZ", "block_size_z", "grid_size_z"},
+    {"X", "GridDivX", "block_size_x", "grid_size_x", "256"},
+    {"Y", "GridDivY", "block_size_y", "grid_size_y", "1"},
+    {"Z", "GridDivZ", "block_size_z", "grid_size_z", "1"},
 };
 
 enum param_type { TYPE_INT, TYPE_UINT, TYPE_FLOAT, TYPE_DOUBLE, TYPE_BOOL, TYPE_STRING };
@@ -258,13 +258,11 @@ static void add_macro(struct reader *reader, const char *name, struct formula fo
         ARRAY_PUSH(reader->spec->kernel.extra_macros, (struct extra_macro){name, formula});
 }
 
-static bool read_kernel_tuner_dimension(struct reader *reader, size_t i,
-                                        struct shape_model *shape) {
-    const struct dimension *dimension = &dimensions[i];
+static bool read_kernel_tuner_grid(struct reader *reader, size_t i, struct formula *grid) {
     const struct field *size_field = field_item(field_get(reader->kernel, "ProblemSize"), i);
-    const struct field *divisors = field_get(reader->kernel, dimension->divisors_key);
-    const char *block = tuned_block_size(reader, dimension), *size;
-    const char *divisor = block && !field_count(divisors) ? block : "1";
+    const struct field *divisors = field_get(reader->kernel, dimensions[i].divisors_key);
+    const char *block = tuned_block_size(reader, &dimensions[i]), *divisor = block ? block : "1";
+    const char *size;
     if (field_count(divisors) > EXPR_MAX_NESTING)
         return field_fail(divisors, reader->error, "more than %d divisors", EXPR_MAX_NESTING);
     for (size_t j = 0; j < field_count(divisors); j++) {
@@ -273,35 +271,39 @@ static bool read_kernel_tuner_dimension(struct reader *reader, size_t i,
             return false;
         divisor = j ? arena_printf(reader->arena, "%s * %s", divisor, factor) : factor;
     }
-    if (!block)
-        block = i == 0 ? "256" : "1";
-    if (!size_text(reader, size_field, &size) ||
-        !compile(reader, divisors->json ? divisors : size_field,
-                 arena_printf(reader->arena, "cdiv(%s, %s)", size, divisor), &shape->grid[i]) ||
-        !compile(reader, reader->spec->space_field, block, &shape->block[i]))
-        return false;
-    add_macro(reader, dimension->grid_macro, shape->grid[i]);
-    add_macro(reader, dimension->block_macro, shape->block[i]);
-    return true;
+    return size_text(reader, size_field, &size) &&
+           compile(reader, divisors->json ? divisors : size_field,
+                   arena_printf(reader->arena, "cdiv(%s, %s)", size, divisor), grid);
 }
 
-/* The source sees these sizes as macros, so a fault in them matters to compiling too. */
+/* The source sees these sizes as macros too. */
 static bool read_kernel_tuner_shape(struct reader *reader, struct shape_model *shape) {
     const struct field *sizes = field_get(reader->kernel, "ProblemSize");
+    for (size_t i = 0; i < 3; i++) {
+        const char *block = tuned_block_size(reader, &dimensions[i]);
+        if (!compile(reader, reader->spec->space_field, block ? block : dimensions[i].default_block,
+                     &shape->block[i]))
+            return false;
+        add_macro(reader, dimensions[i].block_macro, shape->block[i]);
+    }
     if (field_count(sizes) < 1 || field_count(sizes) > 3)
         return field_fail(sizes, reader->error, "expected one to three sizes");
-    for (size_t i = 0; i < 3; i++)
-        if (!read_kernel_tuner_dimension(reader, i, shape))
+    for (size_t i = 0; i < 3; i++) {
+        if (!read_kernel_tuner_grid(reader, i, &shape->grid[i]))
             return false;
-    add_macro(reader, "kernel_tuner", formula_constant(reader->kernel, datum_int(1)));
+        add_macro(reader, dimensions[i].grid_macro, shape->grid[i]);
+    }
     return true;
 }
 
+/* A fault in any of this is kept for the first launch, so that it does not stop a precompile. */
 static void read_launch(struct reader reader) {
     kfarm_spec *spec = reader.spec;
     struct error error = {0};
     reader.error = &error;
-    if ((!reader.for_kernel_tuner && !read_ktt_shape(&reader, &spec->kernel.shape)) ||
+    bool has_shape = reader.for_kernel_tuner ? read_kernel_tuner_shape(&reader, &spec->kernel.shape)
+                                             : read_ktt_shape(&reader, &spec->kernel.shape);
+    if (!has_shape ||
         !formula_read(field_get(reader.kernel, "SharedMemory"), &spec->scope,
                       &spec->kernel.shape.shared, &error) ||
         !t1_read_args(spec, reader.kernel, reader.for_kernel_tuner, &error))
@@ -343,9 +345,10 @@ bool t1_read(kfarm_spec *spec, const struct field *root, struct error *error) {
     spec->kernel.field = kernel;
     if (!check_object(root, STRINGS_OF(root_keys), error) ||
         !check_object(kernel, STRINGS_OF(kernel_keys), error) || !read_program(&reader) ||
-        !read_space(&reader, field_get(root, "ConfigurationSpace")) || !read_name(&reader) ||
-        (reader.for_kernel_tuner && !read_kernel_tuner_shape(&reader, &spec->kernel.shape)))
+        !read_space(&reader, field_get(root, "ConfigurationSpace")) || !read_name(&reader))
         return false;
+    if (reader.for_kernel_tuner)
+        add_macro(&reader, "kernel_tuner", formula_constant(kernel, datum_int(1)));
     read_launch(reader);
     read_search(&reader, root);
     return true;
