@@ -26,7 +26,7 @@ NUMBER_FORMS = [
 SEQUENCE_FORMS = [
     *["[]", "[N]", "[N, E, N]", "(N,)", "(N, N)", "(S + S)", "(S * K)", "(K * S)", "list(S)"],
     *["list(range(K))", "list(range(K, K, K))", "[N for a in S]", "(S or S)", *STRINGS],
-    "[(a, b) for a in S if (N) for b in range(K)]",
+    "[(a, j) for a in S if (N) for j in range(K)]",
 ]
 
 
