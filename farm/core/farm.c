@@ -4,14 +4,12 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "cache/toolchain.h"
 #include "farm/api/api.h"
 #include "farm/core/log.h"
 #include "farm/core/toolkit.h"
 #include "farm/core/trace.h"
 #include "protocol/device.h"
-
-bool toolchain_digest(struct toolchain *toolchain, const char *cache_dir, size_t *damaged,
-                      struct error *error);
 
 enum { GPU_INFO_TIMEOUT_MS = 60000 };
 

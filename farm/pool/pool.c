@@ -144,6 +144,7 @@ static void give_order(struct pool *pool, struct order order) {
     if (!pool->orders.count)
         eventfd_write(pool->wake_fd, 1);
     ARRAY_PUSH(pool->orders, order);
+    pool->stopped = false;
     pthread_mutex_unlock(&pool->lock);
 }
 
