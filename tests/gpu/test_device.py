@@ -139,8 +139,8 @@ def test_guards_work_with_no_reference(rig):
 @both
 def test_a_fault_ends_that_worker_and_a_new_one_carries_on(rig):
     worker = rig.start()
-    rig.check("FAULT", "fault", "illegal memory access", worker=worker)
-    worker.process.wait(timeout=20)
+    reply = rig.check("FAULT", "fault", "illegal memory access", worker=worker)
+    assert reply["retire"]
     worker = rig.start()
     rig.check("RIGHT", "ok", worker=worker)
     broken = reference(rig.built["FAULT"], "k")
