@@ -25,8 +25,13 @@ struct strings call_texts(struct call *call, const char *name) {
 }
 
 bool call_switch(const struct call *call, const char *name, bool fallback) {
-    const char *value = call_text(call, name);
-    return value ? strcmp(value, "on") == 0 : fallback;
+    for (size_t i = call->flags.count; i-- > 0;) {
+        const struct given_flag *given = &call->flags.items[i];
+        bool negative = text_starts_with(given->name, "no-") && strcmp(given->name + 3, name) == 0;
+        if (negative || strcmp(given->name, name) == 0)
+            return (strcmp(given->value, "on") == 0) != negative;
+    }
+    return fallback;
 }
 
 kfarm_status call_integer(const struct call *call, const char *name, int64_t least, int64_t most,

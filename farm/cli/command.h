@@ -60,7 +60,8 @@ struct call {
 const char *call_text(const struct call *call, const char *name);
 /* Every value given for it, in order. */
 struct strings call_texts(struct call *call, const char *name);
-/* --name gives true, --no-name false, and neither `fallback`. */
+/* --name gives true, --no-name false, and neither `fallback`. Declare a switch that is on by
+ * default as "no-name", so that help shows the useful form. */
 bool call_switch(const struct call *call, const char *name, bool fallback);
 
 /* The rest print their own error, so a command only passes the status on. */
