@@ -26,6 +26,11 @@ void buf_append(struct buf *buf, const void *data, size_t size) {
     buf_commit(buf, size);
 }
 
+bool buf_write(void *buf, const char *data, size_t size) {
+    buf_append(buf, data, size);
+    return true;
+}
+
 void buf_puts(struct buf *buf, const char *text) {
     buf_append(buf, text, strlen(text));
 }

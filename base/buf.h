@@ -16,6 +16,8 @@ struct buf {
 NEVER_NULL char *buf_reserve(struct buf *buf, size_t extra);
 void buf_commit(struct buf *buf, size_t extra);
 void buf_append(struct buf *buf, const void *data, size_t size);
+/* buf_append, as a writer callback whose `user` is the buf. */
+bool buf_write(void *buf, const char *data, size_t size);
 void buf_puts(struct buf *buf, const char *text);
 void buf_putc(struct buf *buf, char c);
 void buf_printf(struct buf *buf, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -7,7 +7,7 @@ THREADED_UNITS := $(filter %_threads,$(UNITS))
 
 .PHONY: programs test test-pass test-asan test-tsan test-gpu bench
 bench: all $(BENCH_PROGRAMS)
-programs: bench $(TEST_PROGRAMS)
+programs: bench $(TEST_PROGRAMS) $(PACKAGE_FILES) $(MANUAL) $(COMPLETIONS)
 
 # One pass at a time, even under -j: they would fight for the cores.
 test:

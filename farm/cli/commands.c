@@ -11,6 +11,7 @@
     ROW(PRECOMPILE) \
     ROW(TUNE) \
     ROW(BEST) \
+    ROW(REPORT) \
     ROW(DOCTOR) \
     ROW(CONFIG) \
     ROW(COMPLETION) \

@@ -1,9 +1,10 @@
-/* kfarm tune and kfarm best. */
+/* kfarm tune, and the commands that read what it stored: best and report. */
 #include <string.h>
 
 #include "farm/cli/command.h"
 #include "farm/cli/output.h"
 #include "farm/cli/ranking.h"
+#include "farm/cli/reports.h"
 
 enum { DAY_S = 24 * 3600 };
 
@@ -101,6 +102,8 @@ static kfarm_status run_tune(struct call *call) {
     if (status == KFARM_OK)
         status = call_integer(call, "top", 0, INT32_MAX, &top);
     if (status == KFARM_OK)
+        status = reports_check(call);
+    if (status == KFARM_OK)
         status = run_each(call, &options, kfarm_tuning_run, &tunings);
     if (status == KFARM_OK) {
         kfarm_tuning_summary sum = {.size = sizeof sum};
@@ -109,6 +112,8 @@ static kfarm_status run_tune(struct call *call) {
                     "%zu timed, %zu stored; %.1f s",
                     sum.configs, sum.compiled, sum.shared, sum.cached, sum.failed, sum.pruned,
                     sum.timed, sum.stored, sum.seconds);
+        kfarm_status written = reports_write(call, tunings.items, tunings.count);
+        status = written == KFARM_OK ? status : written;
     }
     free_tunings(tunings);
     return status;
@@ -130,6 +135,56 @@ static kfarm_status run_best(struct call *call) {
                       &(kfarm_tuning_summary){.size = sizeof(kfarm_tuning_summary)});
     free_tunings(tunings);
     return status;
+}
+
+static kfarm_status check_winners(struct tunings tunings) {
+    kfarm_status status = KFARM_OK;
+    for (size_t i = 0, index; i < tunings.count; i++) {
+        const kfarm_spec *spec = kfarm_tuning_spec(tunings.items[i]);
+        for (size_t problem = 0; problem < kfarm_spec_problem_count(spec); problem++) {
+            if (kfarm_tuning_winner(tunings.items[i], problem, &index) == KFARM_OK)
+                continue;
+            status = output_error(KFARM_ERROR_FAILED, "%s: problem %zu is left out: %s",
+                                  kfarm_spec_path(spec), problem + 1, kfarm_last_error());
+        }
+    }
+    return status;
+}
+
+static kfarm_status recall_into(struct call *call, kfarm_report *report, bool *whole) {
+    kfarm_tuning_options options;
+    struct tunings tunings = {0};
+    kfarm_tuning_summary sum = {.size = sizeof sum};
+    kfarm_status status = read_method(call, &options);
+    options.gpu = call_text(call, "gpu");
+    options.recall_all = true;
+    if (status == KFARM_OK)
+        status = run_each(call, &options, recall, &tunings);
+    if (status == KFARM_OK) {
+        *whole = check_winners(tunings) == KFARM_OK;
+        kfarm_tunings_summary(tunings.items, tunings.count, &sum);
+        status = sum.winners
+                     ? output_check(kfarm_report_add_tunings(report, tunings.items, tunings.count))
+                     : KFARM_ERROR_FAILED;
+    }
+    free_tunings(tunings);
+    return status;
+}
+
+static kfarm_status run_report(struct call *call) {
+    kfarm_report *report = NULL;
+    bool whole = true, given = call->operands.count > 0;
+    kfarm_status status = reports_check(call);
+    if (status == KFARM_OK)
+        status = output_check(kfarm_report_create(&report));
+    if (status == KFARM_OK)
+        status = reports_take_results(call, report);
+    if (status == KFARM_OK && (call->operands.count || !given))
+        status = recall_into(call, report, &whole);
+    if (status == KFARM_OK)
+        status = reports_save(call, report);
+    kfarm_report_free(report);
+    return status == KFARM_OK && !whole ? KFARM_ERROR_FAILED : status;
 }
 
 #define METHOD_FLAGS                                                                               \
@@ -160,6 +215,7 @@ const struct command COMMAND_TUNE = {
             {"sanitize", NULL, "A winner must also pass compute-sanitizer", NULL},
             {"top", "N", "Show N configs for each problem, or all for 0 (default 10)", NULL},
             {"verbose", NULL, "Show every failure, and whole compiler logs", NULL},
+            REPORT_FLAGS,
             {0},
         },
     .settings = COMPILE_SETTINGS " device",
@@ -185,4 +241,24 @@ const struct command COMMAND_BEST = {
     .specs = true,
     .json = true,
     .run = run_best,
+};
+
+const struct command COMMAND_REPORT = {
+    .name = "report",
+    .operands = "[FILE...]",
+    .max_operands = ANY_NUMBER,
+    .summary = "Write tuning results as an HTML page, CSV or T4, with no GPU work",
+    .description = "A FILE is what `kfarm tune --json` printed, or a spec, whose results are then "
+                   "read from the store as `kfarm best` reads them.\n"
+                   "With no format named, it writes " REPORT_DEFAULT_PAGE ".",
+    .flags =
+        (const struct flag[]){
+            REPORT_FLAGS,
+            METHOD_FLAGS,
+            {"gpu", "NAME", "Read the results of the GPU whose name contains this", NULL},
+            {0},
+        },
+    .settings = "arch cache_dir device",
+    .specs = true,
+    .run = run_report,
 };

@@ -117,6 +117,31 @@ static void settle(struct entry *entry, const kfarm_result *built) {
     entry->problem->settled = true;
 }
 
+static enum standing standing_in(const struct crown *crown, const struct place *now) {
+    for (size_t i = 0; i < crown->place_count; i++)
+        if (crown->places[i].standing >= STANDING_FINALIST &&
+            memcmp(crown->places[i].trial, now->trial, CROWN_ID_BYTES) == 0)
+            return crown->places[i].standing;
+    return STANDING_BEATEN;
+}
+
+/* The rest of the winner's field, as far as the cache and the store still have it. */
+static void take_field(kfarm_tuning *tuning, const struct survey *survey,
+                       const struct crown *crown) {
+    for (size_t i = 0; i < survey->list.count; i++) {
+        struct entry *entry = survey->list.items[i];
+        const struct entry *now = &survey->built[i];
+        if (entry == survey->problem->winner || now->built.outcome == KFARM_OUTCOME_MISSING)
+            continue;
+        entry->built = now->built;
+        entry->message = now->message;
+        if (now->built.outcome == KFARM_OUTCOME_OK &&
+            screen_join(tuning, entry, &survey->keys[i]) && stored_load(tuning, entry->trial) &&
+            entry->trial->outcome == KFARM_OUTCOME_OK)
+            entry->trial->runner.standing = standing_in(crown, &survey->places[i]);
+    }
+}
+
 static void take_own(kfarm_tuning *tuning, const struct survey *survey, const struct crown *crown,
                      size_t index) {
     struct entry *entry = survey->list.items[index];
@@ -133,6 +158,8 @@ static void take_own(kfarm_tuning *tuning, const struct survey *survey, const st
     for (size_t i = 0; i < crown->place_count; i++)
         survey->problem->tied += crown->places[i].standing == STANDING_TIED;
     settle(entry, &survey->built[index].built);
+    if (tuning->options.recall_all)
+        take_field(tuning, survey, crown);
 }
 
 /* This problem's binary may have its own sizes compiled in, and so may not be built yet. */

@@ -33,7 +33,8 @@ def run(*command, **options):
 def make(project, *args):
     # What is built stays as it is: other tests are running it.
     build = os.path.relpath(project.build, project.root)
-    run("make", "-C", project.root, f"BUILD={build}", "--assume-old=all", *args)
+    keep = ["--assume-old=all", f"--assume-old={build}/bin/kfarm"]
+    run("make", "-C", project.root, f"BUILD={build}", *keep, *args)
 
 
 def version(project):
@@ -58,6 +59,8 @@ def prefix(project, tmp_path):
 
 
 def test_the_installed_command_compiles(project, prefix):
+    assert "precompile" in (prefix / "share/man/man1/kfarm.1").read_text()
+    assert "precompile" in (prefix / "share/bash-completion/completions/kfarm").read_text()
     assert compiles_with(project, prefix)
 
 

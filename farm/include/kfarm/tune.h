@@ -80,6 +80,10 @@ typedef struct kfarm_tuning_options {
     /* Called about ten times a second, also while waiting. False cancels the run. */
     bool (*progress)(void *user, const kfarm_tuning_summary *summary);
     void *user;
+
+    /* For kfarm_tuning_recall: also give the stored results of the configs that a winner beat.
+     * They have no rank. */
+    bool recall_all;
 } kfarm_tuning_options;
 
 /* Its pointers live as long as the tuning, and its strings are never null. A number that is not

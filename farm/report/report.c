@@ -1,0 +1,242 @@
+#include "farm/report/report.h"
+
+#include <locale.h>
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "farm/api/api.h"
+#include "protocol/value.h"
+
+/* Anything outside these is no kernel's time, and would only wreck the axes. */
+#define LEAST_US 1e-6
+#define MOST_US 1e15
+
+static const struct {
+    const char *name;
+    void (*write)(const kfarm_report *report, struct buf *out);
+} FORMATS[] = {
+    [KFARM_REPORT_CSV] = {"csv", csv_write},
+    [KFARM_REPORT_T4] = {"t4", t4_write},
+    [KFARM_REPORT_HTML] = {"html", html_write},
+};
+
+const char *kfarm_report_format_name(kfarm_report_format format) {
+    return (size_t)format < COUNT_OF(FORMATS) ? FORMATS[format].name : NULL;
+}
+
+const char *report_text(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+double report_number(const json_t *object, const char *key) {
+    const json_t *value = json_object_get(object, key);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+bool report_flag(const json_t *object, const char *key) {
+    const json_t *value = json_object_get(object, key);
+    return json_is_true(value);
+}
+
+void report_value(struct buf *out, const json_t *value) {
+    if (json_is_string(value))
+        buf_puts(out, json_string_value(value));
+    else if (json_is_integer(value))
+        value_format(out, (struct value){VALUE_INT, .integer = json_integer_value(value)});
+    else if (json_is_real(value))
+        value_format(out, (struct value){VALUE_FLOAT, .real = json_real_value(value)});
+    else if (json_is_boolean(value))
+        value_format(out, (struct value){VALUE_BOOL, .integer = json_is_true(value)});
+}
+
+const char *report_describe(json_t *values, struct arena *arena) {
+    struct buf text = {0};
+    const char *name;
+    json_t *value;
+    json_object_foreach (values, name, value) {
+        buf_printf(&text, "%s%s=", text.size ? " " : "", name);
+        report_value(&text, value);
+    }
+    const char *copy = arena_strdup(arena, buf_text(&text));
+    buf_free(&text);
+    return copy;
+}
+
+double report_quantile(const struct row *rows, size_t count, double share) {
+    double at = share * (double)(count - 1);
+    const struct row *low = &rows[(size_t)floor(at)], *high = &rows[(size_t)ceil(at)];
+    return low->time_us + (at - floor(at)) * (high->time_us - low->time_us);
+}
+
+static int compare(double a, double b) {
+    return (a > b) - (a < b);
+}
+
+static int by_time(const void *first, const void *second) {
+    const struct row *a = first, *b = second;
+    return a->time_us != b->time_us ? compare(a->time_us, b->time_us) : compare(a->order, b->order);
+}
+
+/* A run's winner beat its finalists side by side, which outweighs another row's lower median. */
+static int by_standing(const void *first, const void *second) {
+    const struct row *a = first, *b = second;
+    if (a->won_its_run != b->won_its_run)
+        return a->won_its_run ? -1 : 1;
+    if (a->order != b->order)
+        return compare(a->order, b->order);
+    if (a->time_us < b->time_us || a->time_us > b->time_us)
+        return compare(a->time_us, b->time_us);
+    return a->index < b->index ? -1 : a->index > b->index;
+}
+
+struct row *report_by_time(const struct ranking *ranking, struct arena *arena) {
+    struct row *rows = arena_copy(arena, ranking->rows.items, ranking->timed * sizeof *rows);
+    qsort(rows, ranking->timed, sizeof *rows, by_time);
+    return rows;
+}
+
+static void sort_ranking(struct ranking *ranking) {
+    for (size_t i = 0; i < ranking->rows.count; i++) {
+        struct row *row = &ranking->rows.items[i];
+        double rank = report_number(row->result, "rank");
+        row->won_its_run = !isnan(row->time_us) && rank == 1;
+        row->order = isnan(row->time_us)     ? INFINITY
+                     : ranking->several_runs ? row->time_us
+                     : rank >= 1             ? fmin(rank, MOST_US)
+                                             : 2 * MOST_US;
+    }
+    qsort(ranking->rows.items, ranking->rows.count, sizeof(struct row), by_standing);
+}
+
+static void *find_or_add(struct map *map, const char *key, size_t size) {
+    struct map_entry *entry = map_put(map, key, strlen(key));
+    if (!entry->value)
+        entry->value = mem_zeroed(1, size);
+    return entry->value;
+}
+
+static void add_result(kfarm_report *report, json_t *run, json_t *result) {
+    struct arena arena = {0};
+    json_t *device = json_object_get(run, "device"), *problem = json_object_get(result, "problem");
+    const char *spec = report_text(result, "spec"), *mode = report_text(run, "mode");
+    const char *key = arena_printf(&arena, "%s\n%s\n%s", spec, mode, report_text(device, "name"));
+    struct subject *subject = find_or_add(&report->subjects, key, sizeof *subject);
+    *subject = (struct subject){spec, mode, device, subject->rankings};
+    struct ranking *ranking =
+        find_or_add(&subject->rankings, report_describe(problem, &arena), sizeof *ranking);
+    arena_free(&arena);
+
+    double time_us = report_number(result, "time_us");
+    bool timed =
+        strcmp(report_text(result, "status"), "ok") == 0 && time_us > LEAST_US && time_us < MOST_US;
+    struct row row = {.result = result,
+                      .run = json_array_size(report->runs),
+                      .index = ranking->rows.count,
+                      .time_us = timed ? time_us : NAN};
+    ranking->problem = problem;
+    ranking->timed += timed;
+    ranking->several_runs |= ranking->rows.count && ranking->rows.items[0].run != row.run;
+    ARRAY_PUSH(ranking->rows, row);
+}
+
+static bool check_run(const json_t *run, struct error *error) {
+    json_t *results = json_object_get(run, "results"), *result;
+    if (!json_is_array(results))
+        return error_set(error, ERROR_INPUT, "not what `kfarm tune --json` prints: no \"results\"");
+    size_t i;
+    json_array_foreach (results, i, result) {
+        const json_t *config = json_object_get(result, "config");
+        if (!json_is_object(config) || !*report_text(result, "status"))
+            return error_set(error, ERROR_INPUT,
+                             "results[%zu] needs a \"config\" object and a \"status\" string", i);
+    }
+    return true;
+}
+
+kfarm_status kfarm_report_create(kfarm_report **report) {
+    API_REQUIRE(report);
+    *report = mem_zeroed(1, sizeof **report);
+    (*report)->runs = json_array();
+    return KFARM_OK;
+}
+
+kfarm_status kfarm_report_add_json(kfarm_report *report, const char *json, size_t size) {
+    API_REQUIRE(report);
+    API_REQUIRE(json);
+    size_t mark = text_bom_size(json, size);
+    json_error_t syntax;
+    json_t *run = json_loadb(json + mark, size - mark, 0, &syntax), *result;
+    if (!run)
+        return api_misuse("line %d, column %d: %s", syntax.line, syntax.column, syntax.text);
+    struct error error;
+    if (!check_run(run, &error)) {
+        json_decref(run);
+        return api_fail(&error);
+    }
+    size_t i;
+    json_array_foreach (json_object_get(run, "results"), i, result)
+        add_result(report, run, result);
+    json_array_append_new(report->runs, run);
+    return KFARM_OK;
+}
+
+kfarm_status kfarm_report_add_tunings(kfarm_report *report, kfarm_tuning *const *tunings,
+                                      size_t count) {
+    API_REQUIRE(report);
+    struct buf json = {0};
+    kfarm_status status = kfarm_tunings_write_json(tunings, count, buf_write, &json);
+    if (status == KFARM_OK)
+        status = kfarm_report_add_json(report, buf_text(&json), json.size);
+    buf_free(&json);
+    return status;
+}
+
+static void each_ranking(kfarm_report *report, void (*visit)(struct ranking *ranking)) {
+    for (size_t i = 0; i < report->subjects.entries.count; i++) {
+        const struct subject *subject = REPORT_SUBJECT(report, i);
+        for (size_t j = 0; j < subject->rankings.entries.count; j++)
+            visit(REPORT_RANKING(subject, j));
+    }
+}
+
+kfarm_status kfarm_report_write(kfarm_report *report, kfarm_report_format format,
+                                kfarm_writer write, void *user) {
+    API_REQUIRE(report);
+    API_REQUIRE(write);
+    if (!kfarm_report_format_name(format))
+        return api_misuse("%s: there is no format %d", __func__, (int)format);
+    each_ranking(report, sort_ranking);
+
+    /* The host's locale may write 1.5 as 1,5. */
+    struct buf text = {0};
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0), hosts = uselocale(plain);
+    FORMATS[format].write(report, &text);
+    uselocale(hosts);
+    if (plain)
+        freelocale(plain);
+
+    bool written = write(user, buf_text(&text), text.size);
+    buf_free(&text);
+    return written ? KFARM_OK
+                   : api_fail(&(struct error){ERROR_FAILED, 0, "the report could not be written"});
+}
+
+static void free_ranking(struct ranking *ranking) {
+    free(ranking->rows.items);
+    free(ranking);
+}
+
+void kfarm_report_free(kfarm_report *report) {
+    if (!report)
+        return;
+    each_ranking(report, free_ranking);
+    for (size_t i = 0; i < report->subjects.entries.count; i++) {
+        map_free(&REPORT_SUBJECT(report, i)->rankings);
+        free(REPORT_SUBJECT(report, i));
+    }
+    map_free(&report->subjects);
+    json_decref(report->runs);
+    free(report);
+}
