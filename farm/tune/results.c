@@ -43,7 +43,7 @@ static void count_entry(const struct entry *entry, kfarm_tuning_summary *summary
     }
 }
 
-kfarm_tuning_summary results_summary(const kfarm_tuning *tuning) {
+kfarm_tuning_summary results_tally(const kfarm_tuning *tuning) {
     kfarm_tuning_summary summary = tuning->counts;
     summary.size = sizeof summary;
     summary.configs = tuning->entry_count;
@@ -71,7 +71,7 @@ static kfarm_status hand_over(void *theirs, const void *ours, size_t size) {
 kfarm_status kfarm_tuning_summarize(const kfarm_tuning *tuning, kfarm_tuning_summary *summary) {
     API_REQUIRE(tuning);
     API_REQUIRE(summary);
-    kfarm_tuning_summary ours = results_summary(tuning);
+    kfarm_tuning_summary ours = results_tally(tuning);
     return hand_over(summary, &ours, sizeof ours);
 }
 

@@ -24,7 +24,7 @@ bool tuning_poll(kfarm_tuning *tuning) {
         if (!farm_usable(tuning->farm, &tuning->error))
             return false;
         if (tuning->options.progress) {
-            kfarm_tuning_summary summary = results_summary(tuning);
+            kfarm_tuning_summary summary = results_tally(tuning);
             if (!tuning->options.progress(tuning->options.user, &summary))
                 kfarm_tuning_cancel(tuning);
         }

@@ -159,6 +159,6 @@ bool recall_winners(kfarm_tuning *tuning);
 /* results.c */
 kfarm_outcome entry_outcome(const struct entry *entry);
 struct launch_shape entry_shape(const kfarm_tuning *tuning, const struct entry *entry);
-kfarm_tuning_summary results_summary(const kfarm_tuning *tuning);
+kfarm_tuning_summary results_tally(const kfarm_tuning *tuning);
 
 #endif
