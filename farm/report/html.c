@@ -70,7 +70,9 @@ static void put_measure_heads(struct page *page, const json_t *model) {
     page_put(page, "<th>median<th>20%% to 80%%");
     for (size_t i = 0; i < COUNT_OF(RATES); i++)
         if (!isnan(report_number(model, RATES[i].key)))
-            page_put(page, "<th>%s", RATES[i].unit);
+            page_put(page, "<th>%s%s", RATES[i].unit,
+                     isnan(report_number(model, RATES[i].share_key)) ? ""
+                                                                     : " <small>of peak</small>");
 }
 
 static void put_measures(struct page *page, const struct row *row, const json_t *model) {
@@ -82,7 +84,7 @@ static void put_measures(struct page *page, const struct row *row, const json_t 
         double number = report_number(result, rate->key);
         if (!isnan(report_number(model, rate->key)))
             page_put(page, "<td>%s%s", isnan(number) ? "–" : rate_text(page, number),
-                     share_text(page, result, rate, " <small title='of peak'>", "</small>"));
+                     share_text(page, result, rate, " <small>", "</small>"));
     }
 }
 
@@ -114,7 +116,7 @@ static void put_winners(struct page *page, const struct subject *subject) {
     for (size_t i = 0; i < problems && i < MOST_WINNERS; i++) {
         const struct ranking *ranking = REPORT_RANKING(subject, i);
         const struct row *winner = &ranking->rows.items[0];
-        page_put(page, "<tr><td class=text>%s<td class=text>",
+        page_put(page, "<tr><td class=name>%s<td class=text>",
                  page_describe(page, ranking->problem));
         if (!ranking->timed) {
             page_put(page, "<span class='tag c3'>no winner</span>\n");

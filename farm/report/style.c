@@ -28,7 +28,7 @@ const char PAGE_STYLE[] =
     "th,td{padding:5px 8px;text-align:right;white-space:nowrap;"
     "border-bottom:1px solid var(--rule)}\n"
     "th{color:var(--soft);font-weight:500}.text{text-align:left;white-space:normal}\n"
-    "td small{color:var(--soft)}.first{font-weight:600}\n"
+    ".name{text-align:left}td small{color:var(--soft)}.first{font-weight:600}\n"
     "code,pre{font:12.5px/1.5 ui-monospace,monospace;overflow-wrap:anywhere}\n"
     "pre{white-space:pre-wrap;background:var(--page);padding:10px;border-radius:6px;margin:6px 0}\n"
     ".tag{color:var(--c);border:1px solid;border-radius:9px;padding:0 7px;font-size:12px;"

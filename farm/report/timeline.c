@@ -13,7 +13,7 @@ static const struct {
     int colour;
 } KINDS[KIND_COUNT] = {
     [COMPILED] = {"compiled", 0},
-    [SHARED] = {"took a twin's binary", 5},
+    [SHARED] = {"took a twin's binary", 4},
     [REJECTED] = {"failed", 3},
     [SCREENED] = {"checked and screened", 2},
     [FINALS] = {"finalists side by side", 1},
