@@ -188,10 +188,15 @@ bool kernel_configure(struct task *task, struct kernel *kernel, const struct lau
            configure_cluster(task, kernel, shape, launch);
 }
 
+/* Only an error marks the end of the parameters, and compute-sanitizer would report it. */
+bool kernel_can_check_args(const struct task *task) {
+    return driver.cuFuncGetParamInfo && !task->request->bare;
+}
+
 bool kernel_check_args(struct task *task, const struct kernel *kernel,
                        const struct launch *launch) {
     size_t index = 0, offset, bytes;
-    if (!driver.cuFuncGetParamInfo)
+    if (!kernel_can_check_args(task))
         return true;
     for (size_t i = 0; i < launch->arg_count; i++) {
         const struct launch_arg *arg = &launch->args[i];

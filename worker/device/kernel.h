@@ -18,7 +18,8 @@ struct kernel *kernel_get(struct task *task, const struct device_kernel *wanted)
 /* Checks the shape against the kernel's and the GPU's limits, and opts in to what it needs. */
 bool kernel_configure(struct task *task, struct kernel *kernel, const struct launch_shape *shape,
                       struct cu_launch *launch);
-/* Checks the arguments against the kernel's parameters, where the driver can list them. */
+bool kernel_can_check_args(const struct task *task);
+/* Checks the arguments against the kernel's parameters, where it can. */
 bool kernel_check_args(struct task *task, const struct kernel *kernel, const struct launch *launch);
 /* Finds a variable by its C++ name, such as "ns::table". */
 bool kernel_find_variable(const struct kernel *kernel, const char *name, uint64_t *address,

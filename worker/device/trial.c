@@ -6,7 +6,7 @@
 #include "worker/device/fill.h"
 #include "worker/device/number.h"
 
-/* A driver that cannot list parameters reads as many as the kernel has, whatever it is given. */
+/* Where the arguments were not checked, the driver may read more of them than there are. */
 enum { SPARE_PARAMS = 256 };
 
 bool operand_is_output(const struct operand *operand) {
@@ -127,7 +127,7 @@ static bool bind_variable(struct task *task, struct trial *trial, size_t index, 
 
 bool trial_bind(struct task *task, struct trial *trial, bool is_reference) {
     static u64 nothing[512];
-    size_t count = 0, capacity = trial->count + (driver.cuFuncGetParamInfo ? 0 : SPARE_PARAMS);
+    size_t count = 0, capacity = trial->count + (kernel_can_check_args(task) ? 0 : SPARE_PARAMS);
     trial->params = arena_alloc(task->arena, capacity, sizeof *trial->params);
     trial->variables = arena_alloc(task->arena, trial->count, sizeof *trial->variables);
     for (size_t i = 0; i < trial->count; i++) {
