@@ -15,7 +15,7 @@ static const struct rate {
 };
 
 static const char *rate_text(struct page *page, double rate) {
-    return arena_printf(&page->arena, rate >= 100 ? "%.0f" : "%.3g", rate);
+    return arena_printf(&page->arena, rate >= 99.95 ? "%.0f" : "%#.3g", rate);
 }
 
 static const char *share_text(struct page *page, const json_t *result, const struct rate *rate,

@@ -60,7 +60,10 @@ double axis_place(const struct axis *axis, double value) {
 
 static size_t even_ticks(const struct axis *axis, int count, double *ticks) {
     double rough = (axis->high - axis->low) / count, unit = pow(10, floor(log10(rough)));
-    double step = unit * (rough > 5 * unit ? 10 : rough > 2 * unit ? 5 : rough > unit ? 2 : 1);
+    double step = unit * (rough > 7 * unit     ? 10
+                          : rough > 3 * unit   ? 5
+                          : rough > 1.2 * unit ? 2
+                                               : 1);
     size_t found = 0;
     for (; found < MOST_TICKS; found++) {
         ticks[found] = (ceil(axis->low / step) + (double)found) * step;

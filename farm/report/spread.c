@@ -117,7 +117,7 @@ static void draw_effect(struct page *page, const struct effect *effect, struct a
     size_t shown = effect->count < MOST_LANES ? effect->count : MOST_LANES;
     qsort(effect->lanes, shown, sizeof *effect->lanes, by_value);
     for (size_t i = 0; i < shown; i++)
-        x.from = fmax(x.from, 16 + 7.5 * (double)strnlen(effect->lanes[i].label, LABEL_BYTES));
+        x.from = fmax(x.from, 14 + 9.0 * (double)strnlen(effect->lanes[i].label, LABEL_BYTES));
     const char *param = page_escape(page, effect->param);
     page_put(page, "<div><h4>%s<span>", param);
     if (shown < effect->count)
