@@ -12,3 +12,4 @@ TEST_PROGRAMS += $(BUILD)/tests/fake-gpu.so
 $(BUILD)/tests/fake-gpu.so: $(call objects,tests/fakes/gpu/*.c)
 	@mkdir -p $(@D)
 	$(CC) -shared $(ALL_LDFLAGS) $^ -lm -o $@
+unit-device: | $(BUILD)/tests/fake-gpu.so

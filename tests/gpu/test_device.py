@@ -5,7 +5,6 @@ import runpy
 import shutil
 import signal
 import statistics
-
 from pathlib import Path
 
 import numpy as np

@@ -105,7 +105,7 @@ struct buffer *buffer_create(struct task *task, const struct digest *key,
     if (!buffer_allocate(task, tensor->name, plan.item.bytes ? plan.item.bytes : 1, &plan.base))
         return NULL;
     plan.layout.data = ((plan.base + guard + boundary - 1) & ~(uint64_t)(boundary - 1)) + skew;
-    plan.has_gaps = plan.layout.overlaps || plan.span_bytes / each != plan.layout.count;
+    plan.has_gaps = plan.layout.overlaps || plan.span_bytes != plan.layout.count * each;
     struct buffer *buffer = mem_zeroed(1, sizeof *buffer);
     *buffer = plan;
     stock_add(&buffer->item);
