@@ -31,9 +31,9 @@ enum check_method {
 
 struct launch_arg {
     struct tensor tensor; /* a scalar uses its name and dtype alone */
-    bool is_scalar;
-    struct value value; /* of a scalar */
+    struct value value;   /* of a scalar */
     enum arg_role role;
+    bool is_scalar;
     struct fill fill;
     const char *symbol; /* a __constant__ or __device__ variable that gets the data, or null */
     bool symbol_only;   /* it is not also a parameter of the kernel */
