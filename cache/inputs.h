@@ -1,0 +1,56 @@
+/* An input list: every file that one compile looked for, and what it found there. A compile with
+ * the same key whose list still holds would read the same bytes, so its result is the same.
+ * Files are named from their search folder, so the list survives a move. See docs/cache.md. */
+#ifndef CACHE_INPUTS_H
+#define CACHE_INPUTS_H
+
+#include "cache/source/scan.h"
+
+enum { ROOT_ABSOLUTE = -1 }; /* for the user's files, 0 is the source's folder and 1 the first -I */
+
+struct probe {
+    int64_t root;
+    const char *name;
+    bool present;
+    struct digest digest;
+};
+
+struct probes {
+    const struct probe *items;
+    size_t count;
+};
+
+struct inputs {
+    struct probes user, toolkit;
+    struct digest compiler; /* the toolchain's digest */
+    int64_t toolkit_roots;
+    /* For `kfarm explain` alone; the family's digest covers them. */
+    const char *name, *arch;
+    struct digest source;
+    struct strings options;
+};
+
+/* The digests that a list gives its entries. */
+struct inputs_id {
+    struct digest list; /* of the file */
+    struct digest user, toolchain;
+};
+
+/* `paths` is the set of absolute paths that were tried. Where the source names a folder by its
+ * absolute path, `pinned` keeps its files from being looked for elsewhere after a move. */
+struct inputs inputs_gather(const struct search *search, const char *arch, const struct map *paths,
+                            bool pinned, struct arena *arena);
+/* Replaces `out` with the list's file. */
+struct inputs_id inputs_write(const struct inputs *inputs, struct buf *out);
+bool inputs_parse(struct bytes file, struct arena *arena, struct inputs *inputs,
+                  struct inputs_id *id);
+/* The file that a probe means now; null if it names a folder that the search lacks. */
+const struct source_file *inputs_locate(const struct search *search, const struct probe *probe,
+                                        bool in_toolkit);
+bool inputs_probe_holds(const struct search *search, const struct probe *probe, bool in_toolkit);
+/* Where there is no compiler, only the user's files are compared. */
+bool inputs_hold(const struct inputs *inputs, const struct search *search);
+/* The request digest of a config's entry. */
+struct digest inputs_request(const struct inputs_id *id, const struct digest *key);
+
+#endif

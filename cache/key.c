@@ -1,0 +1,124 @@
+#include "cache/key.h"
+
+/* Raise it when the worker would build something else from the same inputs. */
+enum { RECIPE_VERSION = 1 };
+
+bool key_has_debug_info(const struct program *program) {
+    static const char *const flags[] = {"-G", "--device-debug", "-lineinfo",
+                                        "--generate-line-info"};
+    for (size_t i = 0; i < COUNT_OF(flags); i++)
+        if (strings_contain(program->options, flags[i]))
+            return true;
+    return false;
+}
+
+struct digest key_family(const struct program *program, const char *arch) {
+    struct hash hash;
+    hash_begin(&hash);
+    hash_int(&hash, "recipe", RECIPE_VERSION);
+    hash_text(&hash, "arch", arch);
+    hash_text(&hash, "name", program->name); /* it is __FILE__, and it is in logs */
+    hash_field(&hash, "source", program->text.data, program->text.size);
+    for (size_t i = 0; i < program->options.count; i++)
+        hash_text(&hash, "option", program->options.items[i]);
+    hash_int(&hash, "include folders", (int64_t)program->includes.count);
+    if (key_has_debug_info(program)) {
+        hash_text(&hash, "folder", program->dir);
+        for (size_t i = 0; i < program->includes.count; i++)
+            hash_text(&hash, "folder", program->includes.items[i]);
+    }
+    return hash_end(&hash);
+}
+
+struct facts {
+    const struct variant *variant;
+    const struct scan *scan;
+    struct arena *arena;
+    struct kwarg *items;
+    size_t count;
+    struct buf name;
+};
+
+static bool is_spelt(const struct facts *facts, const char *name) {
+    if (facts->scan->open_ended || map_has_text(&facts->scan->words, name) ||
+        lexer_mentions(bytes_of(facts->variant->kernel), name))
+        return true;
+    for (size_t i = 0; i < facts->variant->macros.count; i++) {
+        struct value value = facts->variant->macros.items[i].value;
+        if (value.kind == VALUE_STRING && lexer_mentions(bytes_of(value.text), name))
+            return true;
+    }
+    return false;
+}
+
+static void offer(struct facts *facts, const struct tensor *tensor, const char *fact, int axis,
+                  struct value value) {
+    buf_truncate(&facts->name, 0);
+    buf_puts(&facts->name, "KF_");
+    buf_puts(&facts->name, tensor->name);
+    buf_puts(&facts->name, fact);
+    if (axis >= 0)
+        buf_putc(&facts->name, (char)('0' + axis));
+    if (is_spelt(facts, facts->name.data))
+        facts->items[facts->count++] =
+            (struct kwarg){arena_strdup(facts->arena, facts->name.data), value};
+}
+
+static struct value integer(int64_t number) {
+    return (struct value){VALUE_INT, .integer = number};
+}
+
+struct kwargs key_macros(const struct variant *variant, const struct scan *scan,
+                         struct arena *arena) {
+    struct facts facts = {.variant = variant, .scan = scan, .arena = arena};
+    size_t most = variant->macros.count;
+    for (size_t t = 0; t < variant->tensor_count; t++)
+        most += 2 + 2 * variant->tensors[t].rank;
+    facts.items = arena_alloc(arena, most, sizeof *facts.items);
+    for (; facts.count < variant->macros.count; facts.count++)
+        facts.items[facts.count] = variant->macros.items[facts.count];
+    for (size_t t = 0; t < variant->tensor_count; t++) {
+        const struct tensor *tensor = &variant->tensors[t];
+        offer(&facts, tensor, "_T", -1,
+              (struct value){VALUE_STRING, .text = dtype_info(tensor->dtype)->cxx_type});
+        offer(&facts, tensor, "_ALIGN", -1, integer(tensor->align));
+        for (int axis = 0; axis < (int)tensor->rank; axis++) {
+            offer(&facts, tensor, "_DIM", axis, integer(tensor->shape[axis]));
+            offer(&facts, tensor, "_STRIDE", axis, integer(tensor->stride[axis]));
+        }
+    }
+    buf_free(&facts.name);
+    return (struct kwargs){facts.items, facts.count};
+}
+
+static int compare_kwargs(const void *a, const void *b) {
+    return strcmp(((const struct kwarg *)a)->name, ((const struct kwarg *)b)->name);
+}
+
+static void hash_kwargs(struct hash *hash, const char *label, struct kwargs kwargs) {
+    if (!kwargs.count)
+        return;
+    struct kwarg *sorted = mem_resize(NULL, kwargs.count, sizeof *sorted);
+    memcpy(sorted, kwargs.items, kwargs.count * sizeof *sorted);
+    qsort(sorted, kwargs.count, sizeof *sorted, compare_kwargs);
+    struct buf text = {0};
+    for (size_t i = 0; i < kwargs.count; i++) {
+        buf_truncate(&text, 0);
+        value_format(&text, sorted[i].value);
+        hash_text(hash, label, sorted[i].name);
+        hash_text(hash, "is", buf_text(&text));
+    }
+    buf_free(&text);
+    free(sorted);
+}
+
+struct digest key_config(const struct digest *family, const struct variant *variant,
+                         struct kwargs macros) {
+    struct hash hash;
+    hash_begin(&hash);
+    hash_digest(&hash, "family", family);
+    hash_text(&hash, "kernel", variant->kernel);
+    hash_kwargs(&hash, "macro", macros);
+    hash_kwargs(&hash, "unroll", variant->unrolls);
+    return hash_end(&hash);
+}

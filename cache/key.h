@@ -1,0 +1,18 @@
+/* Digests of what is known before compiling. See docs/cache.md. */
+#ifndef CACHE_KEY_H
+#define CACHE_KEY_H
+
+#include "cache/source/scan.h"
+
+/* Whether the options ask for line tables, which hold the source's real path. */
+bool key_has_debug_info(const struct program *program);
+/* What a program's configs share on one architecture. */
+struct digest key_family(const struct program *program, const char *arch);
+/* The variant's macros, then the KF_ facts of its tensors that the scanned source spells. */
+struct kwargs key_macros(const struct variant *variant, const struct scan *scan,
+                         struct arena *arena);
+/* `macros` is from key_macros. Their order does not matter. */
+struct digest key_config(const struct digest *family, const struct variant *variant,
+                         struct kwargs macros);
+
+#endif

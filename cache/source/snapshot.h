@@ -1,0 +1,34 @@
+/* Files as they were when first asked for. Whatever is hashed, scanned or compiled from one
+ * snapshot saw the same bytes, however the files change meanwhile. Zeroed is empty. */
+#ifndef CACHE_SOURCE_SNAPSHOT_H
+#define CACHE_SOURCE_SNAPSHOT_H
+
+#include <sys/stat.h>
+
+#include "base/buf.h"
+#include "base/hash.h"
+#include "base/map.h"
+
+enum { SOURCE_LIMIT_BYTES = 256 * 1024 * 1024 };
+
+struct source_file {
+    const char *path;
+    bool present; /* a regular file that could be read */
+    int trouble;  /* the errno, if it could not be read for a reason that may pass */
+    struct buf text;
+    struct digest digest;
+    struct stat status;
+};
+
+struct snapshot {
+    struct map files;
+    struct arena arena;
+};
+
+/* `path` is absolute. The result lives as long as the snapshot. */
+NEVER_NULL const struct source_file *snapshot_get(struct snapshot *snapshot, const char *path);
+NEVER_NULL const struct source_file *snapshot_get_in(struct snapshot *snapshot, const char *dir,
+                                                     const char *name);
+void snapshot_free(struct snapshot *snapshot);
+
+#endif

@@ -1,0 +1,111 @@
+#include "cache/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "cache/seal.h"
+
+static bool holds(const char *path, struct bytes file) {
+    struct buf there = {0};
+    bool same = file_read(path, file.size, &there, NULL) && there.size == file.size &&
+                memcmp(there.data, file.data, file.size) == 0;
+    buf_free(&there);
+    return same;
+}
+
+enum store_result store_put(const char *cache_dir, struct cache_name name, struct bytes file,
+                            struct error *error) {
+    char *path = mem_printf("%s/%s", cache_dir, name.text);
+    struct error cause = {0};
+    enum store_result result = STORE_DONE;
+    if (!holds(path, file)) {
+        bool wrote = file_publish(path, file.data, file.size, &cause);
+        /* EPERM is another user's file in a sticky folder. */
+        bool is_odd = cause.code == EEXIST || cause.code == ENOENT || cause.code == ESTALE ||
+                      cause.code == EBUSY || cause.code == EPERM;
+        if (!wrote && !is_odd)
+            result = STORE_FAILED;
+        else if (!holds(path, file))
+            result = STORE_UNSEEN;
+    }
+    if (result == STORE_FAILED && error)
+        *error = cause;
+    free(path);
+    return result;
+}
+
+void store_put_twin(const char *cache_dir, const struct digest *fingerprint,
+                    const struct artifact *entry) {
+    struct buf file = {0};
+    struct pack pack = sealed_begin(&file);
+    pack_digest(&pack, "fingerprint", fingerprint);
+    pack_digest(&pack, "request", &entry->request);
+    pack_digest(&pack, "toolchain", &entry->toolchain);
+    sealed_end(&pack);
+    store_put(cache_dir, layout_twin(fingerprint), (struct bytes){file.data, file.size}, NULL);
+    buf_free(&file);
+}
+
+bool store_parse_twin(struct bytes file, struct digest *fingerprint, struct digest *request,
+                      struct digest *toolchain) {
+    struct document document;
+    bool ok = sealed_parse(file, &document) &&
+              unpack_digest(&document.root, "fingerprint", fingerprint) &&
+              unpack_digest(&document.root, "request", request) &&
+              unpack_digest(&document.root, "toolchain", toolchain);
+    document_free(&document);
+    return ok;
+}
+
+bool store_find_twin(struct lookup *lookup, const struct digest *fingerprint, struct found *found) {
+    bool ok = false;
+    struct buf file = {0};
+    for (size_t layer = 0; layer < lookup->layers.count && !ok; layer++) {
+        char *path =
+            mem_printf("%s/%s", lookup->layers.items[layer], layout_twin(fingerprint).text);
+        struct digest named, request, toolchain;
+        if (file_read(path, SEALED_LIMIT_BYTES, &file, NULL)) {
+            if (store_parse_twin((struct bytes){file.data, file.size}, &named, &request,
+                                 &toolchain) &&
+                digest_equal(&named, fingerprint))
+                ok = lookup_entry(lookup, &request, &toolchain, found);
+            else
+                lookup->damaged++;
+        }
+        free(path);
+    }
+    buf_free(&file);
+    return ok;
+}
+
+struct claims claims_open(const char *cache_dir) {
+    struct arena arena = {0};
+    const char *path = path_join(&arena, cache_dir, LAYOUT_LOCK);
+    const int flags = O_RDWR | O_CREAT | O_CLOEXEC;
+    int fd = open(path, flags, 0666);
+    if (fd < 0 && errno == ENOENT && dir_make_all(path_dir(&arena, path), NULL))
+        fd = open(path, flags, 0666);
+    struct claims claims = {fd, fd < 0 ? errno : 0};
+    arena_free(&arena);
+    return claims;
+}
+
+bool claims_take(struct claims *claims, const struct digest *what) {
+    uint32_t offset; /* 31 bits, which every version of NFS can lock */
+    memcpy(&offset, what->bytes, sizeof offset);
+    struct flock lock = {.l_type = F_WRLCK, .l_start = offset >> 1, .l_len = 1};
+    if (claims->trouble || fcntl(claims->fd, F_SETLK, &lock) == 0)
+        return true;
+    if (errno == EAGAIN || errno == EACCES)
+        return false;
+    claims->trouble = errno;
+    return true;
+}
+
+void claims_close(struct claims *claims) {
+    if (claims->fd >= 0)
+        close(claims->fd);
+    claims->fd = -1;
+}

@@ -1,0 +1,38 @@
+/* Writes to a cache. Files are immutable and appear whole, so any number of processes may. */
+#ifndef CACHE_STORE_H
+#define CACHE_STORE_H
+
+#include "cache/layout.h"
+#include "cache/lookup.h"
+
+enum store_result {
+    STORE_DONE,
+    STORE_UNSEEN, /* the file system took it strangely, as NFS can: do not count on the name */
+    STORE_FAILED,
+};
+
+/* Leaves a file that already has these bytes alone. */
+enum store_result store_put(const char *cache_dir, struct cache_name name, struct bytes file,
+                            struct error *error);
+
+/* Records that the entry is what a full compile makes of the fingerprint. */
+void store_put_twin(const char *cache_dir, const struct digest *fingerprint,
+                    const struct artifact *entry);
+bool store_parse_twin(struct bytes file, struct digest *fingerprint, struct digest *request,
+                      struct digest *toolchain);
+bool store_find_twin(struct lookup *lookup, const struct digest *fingerprint, struct found *found);
+
+/* A claim tells other processes that this one is building something. It only saves duplicate
+ * work. It is a lock on one byte of one file, so the kernel drops it when its holder dies. */
+struct claims {
+    int fd;
+    int trouble; /* the errno if locks do not work here, and then every claim succeeds */
+};
+
+struct claims claims_open(const char *cache_dir);
+/* Never waits. False if another process has it. */
+bool claims_take(struct claims *claims, const struct digest *what);
+/* Releases them all. */
+void claims_close(struct claims *claims);
+
+#endif
