@@ -176,6 +176,10 @@ void field_locate(const struct field *field, struct error *error) {
     error_format_prefix(error, "%s:%zu%s%s", field->sheet->name, line, path.size ? ": " : "",
                         buf_text(&path));
     buf_free(&path);
+    /* Messages quote the spec, and must stay one line that does nothing to a terminal. */
+    for (char *at = error->message; *at; at++)
+        if ((unsigned char)*at < ' ')
+            *at = strchr("\t\r\n", *at) ? ' ' : '?';
 }
 
 void field_complain(const struct field *field, const char *wanted, struct error *error) {

@@ -145,6 +145,7 @@ static void bad_specs_are_refused_by_place(void **state) {
         {SPEC("`description`: `a \\` , ] }`,\n`parms`: {}"), ":2: parms: unknown key 'parms'; did"},
         {SPEC("`params`: {`A`: [1,\n2,\n[3]]}"), ":3: params.A[2]: expected a number"},
         {SPEC("`params`: {`a-b`: [1]}"), "'a-b' is not a C identifier"},
+        {SPEC("`params`: {`a\\n\\u001b`: [1]}"), "params.a ?: 'a ?' is not"},
         {SPEC("`params`: {`A`: []}"), "params.A: the list of values is empty"},
         {SPEC("`params`: {`T`: `half`}"), "did you mean [\"half\"]?"},
         {SPEC("`params`: {`A`: [`x\\ny`]}"), "line break"},
