@@ -91,7 +91,7 @@ static void read_context(struct diagnostic_reader *reader, const char *line,
         return;
     char *end;
     long number = strtol(last + strlen(MARK), &end, 10);
-    if (text_starts_with(end, " of ") && is_users(reader, end + 4))
+    if (text_starts_with(end, " of ") && end[4] && is_users(reader, end + 4))
         diagnostic->user = (struct place){end + 4, number};
 }
 
