@@ -53,6 +53,8 @@ static const struct row ROWS[] = {
 
     {"cuda_home", "KFARM_CUDA_HOME", &SETTING_PATH, AT(cuda_home), "DIR", SEARCHED,
      "The CUDA toolkit, or a folder of NVIDIA's wheels"},
+    {"cuda_search", "KFARM_CUDA_SEARCH", &SETTING_PATHS, AT(cuda_search), "DIR[:DIR...]", NONE,
+     "More toolkits or folders of wheels to search for the compiler"},
     {"nvrtc", "KFARM_NVRTC", &SETTING_COMPILER, AT(nvrtc), "FILE", SEARCHED,
      "The NVRTC library; none means no compiler"},
     {"driver", "KFARM_DRIVER", &SETTING_LIBRARY, AT(driver), "FILE", "(libcuda.so.1)",

@@ -22,7 +22,7 @@ struct settings {
     int64_t shard_index, shard_count; /* 0 of 1 when not sharded; `auto` is worked out */
 
     const char *cuda_home, *nvrtc, *driver, *nvml, *worker;
-    struct strings ptxas_options;
+    struct strings cuda_search, ptxas_options;
     bool debug, line_info;
     bool pch, twins, load_check;
 

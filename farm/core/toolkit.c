@@ -152,6 +152,7 @@ static bool try_user_site(struct search *search) {
 static bool search_machine(struct search *search, struct error *error) {
     struct arena *arena = search->arena;
     if (try_variable(search, "CUDA_HOME") || try_variable(search, "CUDA_PATH") ||
+        try_roots(search, search->settings->cuda_search) ||
         try_root(search, own_folder(search->settings, arena, "cuda/nvidia")) ||
         try_python(search, getenv("VIRTUAL_ENV")) || try_root(search, getenv("CONDA_PREFIX")) ||
         try_python(search, getenv("CONDA_PREFIX")) || try_nvcc(search) ||

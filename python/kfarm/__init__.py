@@ -1,0 +1,26 @@
+"""kfarm compiles every config of a CUDA kernel in parallel into a shared cache, then times them."""
+
+from ._errors import ClosedError, Error, InputError, MachineError
+from ._farm import Farm, shared_farm
+from ._results import Result, Summary, Timing, TuningSummary
+from ._spec import Spec
+from ._sweep import Future, Sweep
+from ._tuning import Tuning
+
+__version__ = "0.1.0"
+__all__ = [
+    "ClosedError",
+    "Error",
+    "Farm",
+    "Future",
+    "InputError",
+    "MachineError",
+    "Result",
+    "Spec",
+    "Summary",
+    "Sweep",
+    "Timing",
+    "Tuning",
+    "TuningSummary",
+    "shared_farm",
+]

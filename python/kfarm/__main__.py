@@ -1,0 +1,25 @@
+"""`python -m kfarm` and the `kfarm` script: the command, with this interpreter's NVIDIA wheels."""
+
+import os
+import signal
+import sys
+
+from ._errors import MachineError
+from ._farm import cuda_search
+from ._library import library_path
+
+
+def main() -> int:
+    try:
+        command = library_path().resolve().parent.parent / "bin/kfarm"
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        environment = {**os.environ, "KFARM_CUDA_SEARCH": cuda_search()}
+        os.execve(command, ["kfarm", *sys.argv[1:]], environment)
+    except (MachineError, OSError) as error:
+        print(f"kfarm: {error}", file=sys.stderr)
+        return 3
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,168 @@
+"""kfarm.h for ctypes. A test checks every layout and prototype here against the header."""
+
+from __future__ import annotations
+
+from ctypes import (
+    CFUNCTYPE,
+    POINTER,
+    Structure,
+    c_bool,
+    c_char_p,
+    c_double,
+    c_int,
+    c_int64,
+    c_size_t,
+    c_void_p,
+    sizeof,
+)
+from typing import Any
+
+OK, ERROR_FAILED, ERROR_INPUT, ERROR_MACHINE, PENDING = range(5)
+VALUE_INT, VALUE_FLOAT, VALUE_BOOL, VALUE_STRING = range(4)
+FOREVER = -1
+
+
+def fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
+    """Fields from pairs of a type and its names, as C declares them."""
+    return [(name, kind) for kind, names in groups for name in names.split()]
+
+
+class Sized(Structure):
+    """A struct that begins with its size."""
+
+    _fields_ = fields((c_size_t, "size"))
+
+    def __init__(self, **values: Any) -> None:
+        super().__init__(size=sizeof(type(self)), **values)
+
+
+class Value(Structure):
+    _fields_ = fields(
+        (c_char_p, "name"),
+        (c_int, "kind"),
+        (c_int64, "integer"),
+        (c_double, "real"),
+        (c_char_p, "text"),
+    )
+
+
+LOG = CFUNCTYPE(None, c_void_p, c_int, c_char_p)
+
+
+class FarmOptions(Sized):
+    _fields_ = fields((c_void_p, "settings"), (LOG, "log"), (c_void_p, "user"))
+
+
+class Result(Sized):
+    _fields_ = fields(
+        (c_size_t, "index point"),
+        (c_char_p, "arch"),
+        (c_int, "outcome origin"),
+        (c_char_p, "artifact symbol log binary"),
+        (c_int64, "registers shared_bytes stack_bytes spill_store_bytes spill_load_bytes"),
+        (c_int, "worker"),
+        (c_int64, "started_us finished_us fingerprint_us compile_us publish_us"),
+        (c_bool, "used_pch"),
+    )
+
+
+class Summary(Sized):
+    _fields_ = fields(
+        (c_size_t, "configs finished compiled shared cached failed undone damaged fetched"),
+        (c_size_t, "workers_started"),
+        (c_double, "seconds"),
+    )
+
+
+class SweepOptions(Sized):
+    _fields_ = fields(
+        (c_char_p, "arch"),
+        (POINTER(c_size_t), "points"),
+        (c_size_t, "point_count"),
+        (c_int, "priority"),
+        (c_bool, "cache_only"),
+        (c_void_p, "on_result user"),
+    )
+
+
+class TuningSummary(Sized):
+    _fields_ = fields(
+        (c_size_t, "configs finished compiled shared cached failed pruned undone timed stored"),
+        (c_size_t, "samples problems winners workers_started restarts"),
+        (c_double, "seconds"),
+        (c_int64, "started_us finals_us finished_us"),
+    )
+
+
+class TuningOptions(Sized):
+    _fields_ = fields(
+        (c_int, "mode"),
+        (c_double, "warmup_ms repeat_ms hang_ms"),
+        (c_bool, "no_race no_overlap no_check force sanitize lock_clocks"),
+        (c_char_p, "gpu"),
+        (c_void_p, "keep cost"),
+        (c_double, "top_k"),
+        (c_void_p, "timer"),
+        (c_char_p, "timer_name"),
+        (c_void_p, "before_launch after_launch progress user"),
+    )
+
+
+class Timing(Sized):
+    _fields_ = fields(
+        (c_size_t, "problem rank"),
+        (c_char_p, "message"),
+        (c_bool, "checked tie finalist stored throttled"),
+        (c_double, "time_us min_us max_us mean_us q20_us q80_us"),
+        (POINTER(c_double), "samples_us"),
+        (c_size_t, "sample_count"),
+        (c_double, "gb_per_s tflop_per_s bandwidth_share flop_share"),
+        (c_double, "sm_clock_mhz memory_clock_mhz"),
+        (c_int64 * 3, "grid block cluster"),
+        (c_int64, "shared_bytes started_us finished_us"),
+    )
+
+
+class Status(c_int):
+    """As a result type: raises unless the status is OK or PENDING."""
+
+
+HANDLE, OUT = c_void_p, POINTER(c_void_p)
+
+# The result type and then the parameters of kfarm_NAME.
+PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "version": (c_char_p,),
+    "last_error": (c_char_p,),
+    "settings_create": (Status, OUT),
+    "settings_set": (Status, HANDLE, c_char_p, c_char_p),
+    "settings_free": (None, HANDLE),
+    "create": (Status, POINTER(FarmOptions), OUT),
+    "destroy": (None, HANDLE),
+    "spec_load": (Status, c_char_p, c_void_p, OUT),
+    "spec_parse": (Status, c_char_p, c_char_p, c_void_p, OUT),
+    "spec_free": (None, HANDLE),
+    "spec_point_count": (c_size_t, HANDLE),
+    "spec_problem_count": (c_size_t, HANDLE),
+    "spec_config": (c_size_t, HANDLE, c_size_t, POINTER(Value), c_size_t),
+    "spec_problem": (c_size_t, HANDLE, c_size_t, POINTER(Value), c_size_t),
+    "outcome_name": (c_char_p, c_int),
+    "origin_name": (c_char_p, c_int),
+    "submit": (Status, HANDLE, HANDLE, POINTER(SweepOptions), OUT),
+    "sweep_wait": (Status, HANDLE, c_int64),
+    "sweep_result": (Status, HANDLE, c_size_t, c_int64, POINTER(Result)),
+    "sweep_next": (Status, HANDLE, c_int64, POINTER(Result)),
+    "sweep_count": (c_size_t, HANDLE),
+    "sweep_summary": (Status, HANDLE, POINTER(Summary)),
+    "sweep_set_priority": (Status, HANDLE, c_int),
+    "sweep_cancel": (Status, HANDLE),
+    "sweep_free": (None, HANDLE),
+    "timing_mode_name": (c_char_p, c_int),
+    "tuning_create": (Status, HANDLE, HANDLE, POINTER(TuningOptions), OUT),
+    "tuning_run": (Status, HANDLE),
+    "tuning_recall": (Status, HANDLE, c_bool),
+    "tuning_cancel": (None, HANDLE),
+    "tuning_free": (None, HANDLE),
+    "tuning_count": (c_size_t, HANDLE),
+    "tuning_result": (Status, HANDLE, c_size_t, POINTER(Result), POINTER(Timing)),
+    "tuning_summarize": (Status, HANDLE, POINTER(TuningSummary)),
+}

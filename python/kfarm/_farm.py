@@ -1,0 +1,154 @@
+"""The farm: settings, a cache, and workers that live from one sweep to the next."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import ctypes
+import logging
+import os
+import sys
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from . import _abi
+from ._library import Handle, decode, encode, lib
+from ._results import Result
+from ._spec import SpecLike, as_spec
+from ._sweep import Sweep
+from ._tuning import Run, Tuning, timing_mode
+
+logger = logging.getLogger("kfarm")
+_LEVELS = (logging.ERROR, logging.WARNING, logging.INFO, logging.DEBUG)
+_log = _abi.LOG(lambda _, level, message: logger.log(_LEVELS[level], "%s", decode(message)))
+_farms: weakref.WeakSet[Farm] = weakref.WeakSet()
+_shared: dict[tuple[int, str], Farm] = {}
+
+
+def cuda_search() -> str:
+    """The `cuda_search` setting, with the folders where this interpreter has NVIDIA's wheels."""
+    folders = [os.path.abspath(folder) for folder in sys.path if isinstance(folder, str)]
+    wheels = [f for f in folders if ":" not in f and os.path.isdir(os.path.join(f, "nvidia"))]
+    return ":".join(filter(None, [os.environ.get("KFARM_CUDA_SEARCH"), *wheels]))
+
+
+def _texts(value: Any) -> list[bytes]:
+    """A setting's value. Setting a list again adds to it."""
+    if isinstance(value, (list, tuple)):
+        return [text for item in value for text in _texts(item)]
+    if isinstance(value, bool):
+        return [b"on" if value else b"off"]
+    return [encode(value if isinstance(value, os.PathLike) else str(value))]
+
+
+def _create(settings: Mapping[str, Any], farm: Handle) -> None:
+    with contextlib.closing(Handle("settings", lib.settings_free)) as made:
+        lib.settings_create(made.pointer)
+        for name, value in {"cuda_search": cuda_search() or None, **settings}.items():
+            for text in [] if value is None else _texts(value):
+                lib.settings_set(made.pointer, encode(name), text)
+        lib.create(_abi.FarmOptions(settings=made.pointer, log=_log), farm.pointer)
+
+
+class Farm:
+    """Compiles and tunes specs. The keywords are kfarm's settings, as in
+    `Farm(workers=8, cache_dir="cache")`; the rest come from KFARM_* variables. Any thread may use
+    a farm, and its messages go to the logger "kfarm"."""
+
+    def __init__(self, **settings: Any) -> None:
+        self._handle = Handle("farm", lib.destroy)
+        self._runs: weakref.WeakSet[Run] = weakref.WeakSet()
+        _create(settings, self._handle)
+        _farms.add(self)
+
+    def submit(
+        self,
+        spec: SpecLike,
+        *,
+        arch: str | Sequence[str] | None = None,
+        points: Iterable[int] | None = None,
+        priority: int = 0,
+        cache_only: bool = False,
+    ) -> Sweep:
+        """Starts compiling what is not in the cache, and returns a future for each config."""
+        self._handle.check_owner()
+        options = _abi.SweepOptions(priority=priority, cache_only=cache_only)
+        if arch is not None:
+            options.arch = encode(arch if isinstance(arch, str) else ",".join(arch))
+        if points is not None:
+            chosen = list(points)
+            options.points = (ctypes.c_size_t * max(len(chosen), 1))(*chosen)
+            options.point_count = len(chosen)
+        return Sweep(self, as_spec(spec), options)
+
+    def precompile(
+        self, spec: SpecLike, *, arch: str | Sequence[str] | None = None
+    ) -> list[Result]:
+        """Compiles every config, and returns their results in order."""
+        return self.submit(spec, arch=arch).results()
+
+    def tune(
+        self,
+        spec: SpecLike,
+        *,
+        mode: str = "cold",
+        warmup_ms: float | None = None,
+        repeat_ms: float | None = None,
+        hang_ms: float | None = None,
+        check: bool = True,
+        force: bool = False,
+        sanitize: bool = False,
+    ) -> Tuning:
+        """Checks and times, in a worker, the configs whose verdicts are not stored."""
+        options = _abi.TuningOptions(
+            mode=timing_mode(mode),
+            warmup_ms=-1 if warmup_ms == 0 else warmup_ms or 0,
+            repeat_ms=repeat_ms or 0,
+            hang_ms=hang_ms or 0,
+            no_check=not check,
+            force=force,
+            sanitize=sanitize,
+        )
+        return self._start(spec, options).finish(lib.tuning_run)
+
+    def recall(self, spec: SpecLike, *, mode: str = "cold", check: bool = True) -> Tuning:
+        """The stored winners of a tuning with the same options. It does no GPU work."""
+        options = _abi.TuningOptions(mode=timing_mode(mode), no_check=not check)
+        return self._start(spec, options).finish(lib.tuning_recall, False)
+
+    def _start(self, spec: SpecLike, options: _abi.TuningOptions) -> Run:
+        run = Run(self._handle, as_spec(spec), options)
+        self._runs.add(run)
+        return run
+
+    @property
+    def closed(self) -> bool:
+        return self._handle.closed
+
+    def close(self) -> None:
+        """Cancels what is running and ends the workers. Finished results stay readable."""
+        for run in list(self._runs):
+            run.cancel()
+        self._handle.close()
+
+    def __enter__(self) -> Farm:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def shared_farm(**settings: Any) -> Farm:
+    """This process's farm with these settings, made on first use and again after a fork."""
+    key = (os.getpid(), repr(sorted(settings.items())))
+    if key not in _shared or _shared[key].closed:
+        _shared[key] = Farm(**settings)
+    return _shared[key]
+
+
+@atexit.register
+def _close_all() -> None:
+    # A farm's threads must not call the logger once the interpreter has begun to shut down.
+    for farm in list(_farms):
+        farm.close()

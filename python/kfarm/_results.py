@@ -1,0 +1,121 @@
+"""Results as plain Python values, which outlive the farm and can be pickled."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from . import _abi
+from ._library import decode, lib
+from ._spec import Spec, Value
+
+
+@dataclass(frozen=True)
+class Result:
+    """One config's compile. One that failed is a result like any other."""
+
+    point: int
+    config: dict[str, Value]
+    problem: dict[str, Value]
+    arch: str
+    status: str  # "ok", "compile_error", "crashed", "timeout", "missing"; tuning adds more
+    origin: str  # "compiled", "shared" or "cached"
+    artifact: str  # the path of the .so
+    symbol: str
+    log: str
+    binary: str  # the cubin's SHA-256
+    registers: int
+    shared_bytes: int
+    stack_bytes: int
+    spill_store_bytes: int
+    spill_load_bytes: int
+    compile_us: int
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "ok"
+
+
+@dataclass(frozen=True)
+class Timing(Result):
+    """One config's verdict in a tuning. A number that is not known is None."""
+
+    rank: int  # in its problem: 1 is the winner, 0 has no time
+    message: str  # why it was pruned, or failed on the GPU
+    checked: bool
+    tie: bool
+    stored: bool
+    time_us: float | None  # the median
+    q20_us: float | None
+    q80_us: float | None
+    gb_per_s: float | None
+    tflop_per_s: float | None
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    cluster: tuple[int, int, int]
+    dynamic_shared_bytes: int
+
+
+@dataclass(frozen=True)
+class Summary:
+    configs: int
+    finished: int
+    compiled: int
+    shared: int
+    cached: int
+    failed: int
+    workers_started: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class TuningSummary(Summary):
+    pruned: int
+    timed: int
+    stored: int
+    restarts: int
+
+
+def _plain(value: Any) -> Any:
+    if value is None or isinstance(value, bytes):
+        return decode(value)
+    if isinstance(value, float):
+        return None if math.isnan(value) else value
+    return value if isinstance(value, int) else tuple(value)
+
+
+def _copied(kind: Any, struct: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a dataclass: those given, and the rest from the struct's of the same name."""
+    names = (field.name for field in dataclasses.fields(kind))
+    return {name: given[name] if name in given else _plain(getattr(struct, name)) for name in names}
+
+
+def _result_fields(spec: Spec, raw: _abi.Result) -> dict[str, Any]:
+    given = {
+        "config": spec.config(raw.point),
+        "problem": spec.problem(raw.point),
+        "status": decode(lib.outcome_name(raw.outcome)),
+        "origin": decode(lib.origin_name(raw.origin)),
+        "artifact": os.fsdecode(raw.artifact),
+    }
+    return _copied(Result, raw, given)
+
+
+def read_result(spec: Spec, raw: _abi.Result) -> Result:
+    return Result(**_result_fields(spec, raw))
+
+
+def read_timing(spec: Spec, raw: _abi.Result, timing: _abi.Timing) -> Timing:
+    given = {**_result_fields(spec, raw), "dynamic_shared_bytes": timing.shared_bytes}
+    return Timing(**_copied(Timing, timing, given))
+
+
+def read_summary(raw: _abi.Summary) -> Summary:
+    return Summary(**_copied(Summary, raw, {}))
+
+
+def read_tuning_summary(raw: _abi.TuningSummary) -> TuningSummary:
+    return TuningSummary(**_copied(TuningSummary, raw, {}))

@@ -1,0 +1,98 @@
+"""Tunings: checking and timing a spec's configs in a worker."""
+
+from __future__ import annotations
+
+import concurrent.futures as futures
+import contextlib
+import itertools
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+from . import _abi
+from ._errors import ClosedError, Error, InputError
+from ._library import Handle, decode, lib
+from ._results import Timing, TuningSummary, read_timing, read_tuning_summary
+from ._spec import Spec
+
+
+@dataclass(frozen=True)
+class Tuning:
+    results: list[Timing]  # in the order of the spec's points
+    summary: TuningSummary
+
+    @property
+    def winners(self) -> list[Timing]:
+        """One for each problem that has one."""
+        return [result for result in self.results if result.rank == 1]
+
+    @property
+    def best(self) -> Timing:
+        """The winner of a spec with one problem."""
+        if len(self.winners) > 1:
+            raise Error("the spec has several problems: use `winners`")
+        if not self.winners:
+            raise Error("no config works:" + self._failures())
+        return self.winners[0]
+
+    def _failures(self, most: int = 5) -> str:
+        lines = [
+            f"\n  {result.config}: {result.status}: {(result.message or result.log).strip()}"
+            for result in self.results[:most]
+        ]
+        more = len(self.results) - most
+        return "".join(lines) + (f"\n  and {more} more" if more > 0 else "")
+
+
+def timing_mode(name: str) -> int:
+    names = list(itertools.takewhile(bool, map(decode, map(lib.timing_mode_name, range(64)))))
+    if name not in names:
+        raise InputError(f"mode is {name!r}, not one of {', '.join(names)}")
+    return names.index(name)
+
+
+class Run:
+    """One tuning. It runs on a thread of its own, so that Ctrl-C reaches the caller at once."""
+
+    def __init__(self, farm: Handle, spec: Spec, options: _abi.TuningOptions) -> None:
+        self._spec = spec
+        self._handle = Handle("tuning", lib.tuning_free)
+        self._ended: futures.Future[Tuning] = futures.Future()
+        with farm.use() as pointer:
+            lib.tuning_create(pointer, spec, options, self._handle.pointer)
+
+    def cancel(self) -> None:
+        with contextlib.suppress(ClosedError), self._handle.use() as tuning:
+            lib.tuning_cancel(tuning)
+
+    def finish(self, function: Any, *arguments: Any) -> Tuning:
+        thread = threading.Thread(
+            target=self._run, args=(function, *arguments), name="kfarm", daemon=True
+        )
+        try:
+            thread.start()
+            return self._ended.result()
+        except BaseException:
+            self.cancel()
+            if thread.is_alive():
+                thread.join()
+            raise
+
+    def _run(self, function: Any, *arguments: Any) -> None:
+        try:
+            with contextlib.closing(self._handle):
+                function(self._handle.pointer, *arguments)
+                tuning = self._read()
+        except Exception as error:
+            self._ended.set_exception(error)
+        else:
+            self._ended.set_result(tuning)
+
+    def _read(self) -> Tuning:
+        tuning, results = self._handle.pointer, []
+        raw, timing, summary = _abi.Result(), _abi.Timing(), _abi.TuningSummary()
+        for index in range(lib.tuning_count(tuning)):
+            lib.tuning_result(tuning, index, raw, timing)
+            results.append(read_timing(self._spec, raw, timing))
+        lib.tuning_summarize(tuning, summary)
+        return Tuning(results, read_tuning_summary(summary))
