@@ -25,7 +25,7 @@ LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -ldl -lm
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(sort $(wildcard $(1))))
 BASE_OBJECTS := $(call objects,base/*.c)
-COMMON_OBJECTS := $(BASE_OBJECTS) $(call objects,protocol/*.c cache/*.c cache/*/*.c)
+COMMON_OBJECTS := $(BASE_OBJECTS) $(call objects,driver/*.c protocol/*.c cache/*.c cache/*/*.c)
 CLI_OBJECTS := $(call objects,farm/cli/*.c farm/cli/*/*.c)
 FARM_OBJECTS := $(filter-out $(CLI_OBJECTS),$(call objects,farm/*/*.c farm/*/*/*.c))
 WORKER_OBJECTS := $(call objects,worker/*.c worker/*/*.c)

@@ -44,7 +44,7 @@ test-threads: all $(TEST_PROGRAMS) $(THREADED_UNITS:%=$(BUILD)/tests/%_test)
 test-gpu: programs
 	KFARM_TEST_BUILD=$(abspath $(BUILD)) PYTHON=$(PYTHON) tests/run-gpu
 
-SOURCE_DIRS := $(wildcard base protocol cache worker farm python tests bench examples)
+SOURCE_DIRS := $(wildcard base driver protocol cache worker farm python tests bench examples)
 C_SOURCES := $(shell find $(SOURCE_DIRS) -name '*.c')
 # The headers for NVRTC are laid out as tables.
 FORMATTED := $(shell find $(SOURCE_DIRS) \( -name '*.[ch]' -o -name '*.cu' \) \

@@ -7,6 +7,7 @@
 #include "kfarm/doctor.h"
 #include "kfarm/farm.h"
 #include "kfarm/json.h"
+#include "kfarm/launch.h"
 #include "kfarm/report.h"
 #include "kfarm/settings.h"
 #include "kfarm/spec.h"

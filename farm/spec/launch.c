@@ -118,6 +118,16 @@ bool spec_launch(const kfarm_spec *spec, size_t point, struct arena *arena, stru
     return true;
 }
 
+bool spec_shape(const kfarm_spec *spec, size_t point, struct launch_shape *shape,
+                struct error *error) {
+    struct arena scratch = {0};
+    struct binding binding;
+    spec_bind(spec, point, &scratch, error, &binding);
+    bool ok = make_shape(&spec->kernel, &binding, shape);
+    arena_free(&scratch);
+    return ok;
+}
+
 bool spec_reference_shape(const kfarm_spec *spec, size_t problem, size_t point,
                           struct launch_shape *shape, struct error *error) {
     struct arena scratch = {0};

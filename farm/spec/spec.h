@@ -26,6 +26,9 @@ bool spec_variant(const kfarm_spec *spec, size_t point, struct arena *arena,
 /* Also fails if the spec lacks what a launch needs. */
 bool spec_launch(const kfarm_spec *spec, size_t point, struct arena *arena, struct launch *launch,
                  struct error *error);
+/* Its shape alone, which needs no `args`. */
+bool spec_shape(const kfarm_spec *spec, size_t point, struct launch_shape *shape,
+                struct error *error);
 
 /* The reference kernel's program, which may be spec_program itself; null when there is none. */
 const struct program *spec_reference_program(const kfarm_spec *spec);

@@ -3,8 +3,8 @@
 #ifndef WORKER_DEVICE_GPU_H
 #define WORKER_DEVICE_GPU_H
 
+#include "driver/driver.h"
 #include "protocol/device.h"
-#include "worker/device/driver.h"
 #include "worker/device/passes.h"
 
 enum { GPU_TIMERS = 32, GPU_TALLIES = 64 };

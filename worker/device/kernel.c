@@ -5,8 +5,6 @@
 #include "cache/artifact.h"
 #include "worker/device/device.h"
 
-enum { PORTABLE_CLUSTER_BLOCKS = 8 };
-
 /* A cubin runs on its own major version from its minor on. With the suffix `a` it runs on its
  * own GPU alone. */
 static bool gpu_runs(const char *arch) {
@@ -17,19 +15,10 @@ static bool gpu_runs(const char *arch) {
 }
 
 static int load(struct bytes image, const char *symbol, void **module, void **function) {
-    /* The driver reads ELF headers in place, so the image must be aligned. */
-    struct buf copy = {0};
-    buf_append(&copy, image.data, image.size);
     int result;
     do
-        result = driver.cuModuleLoadData(module, buf_text(&copy));
+        result = driver_load_function(image.data, image.size, symbol, module, function);
     while (result == CU_OUT_OF_MEMORY && stock_drop_oldest());
-    if (!result) {
-        result = driver.cuModuleGetFunction(function, *module, symbol);
-        if (result)
-            driver.cuModuleUnload(*module);
-    }
-    buf_free(&copy);
     return result;
 }
 
@@ -164,7 +153,7 @@ static bool configure_cluster(struct task *task, const struct kernel *kernel,
     if (!gpu.info.has_clusters)
         return blocks == 1 ||
                task_fail(task, VERDICT_LAUNCH_ERROR, NULL, "this GPU has no thread-block clusters");
-    if (blocks > PORTABLE_CLUSTER_BLOCKS)
+    if (blocks > CU_PORTABLE_CLUSTER_BLOCKS)
         driver.cuFuncSetAttribute(kernel->function, CU_FUNCTION_LARGE_CLUSTERS, 1);
     launch->attributes = cluster;
     launch->attribute_count = 1;

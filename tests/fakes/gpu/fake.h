@@ -13,7 +13,7 @@
 #ifndef TESTS_FAKES_GPU_FAKE_H
 #define TESTS_FAKES_GPU_FAKE_H
 
-#include "worker/device/driver.h"
+#include "driver/driver.h"
 #include "worker/device/nvml.h"
 
 #pragma GCC visibility push(default)

@@ -115,7 +115,19 @@ int cuDevicePrimaryCtxRetain(void **context, int device) {
     return 0;
 }
 
+int cuDevicePrimaryCtxRelease_v2(int device) {
+    return 0;
+}
+
+static _Thread_local void *current_context;
+
+int cuCtxGetCurrent(void **context) {
+    *context = current_context;
+    return 0;
+}
+
 int cuCtxSetCurrent(void *context) {
+    current_context = context;
     return 0;
 }
 

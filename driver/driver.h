@@ -1,7 +1,7 @@
 /* The CUDA driver's entry points, declared here so that kfarm builds without cuda.h. Each returns
  * a CUresult. Handles are `void *`, and device addresses are uint64_t. */
-#ifndef WORKER_DEVICE_DRIVER_H
-#define WORKER_DEVICE_DRIVER_H
+#ifndef DRIVER_DRIVER_H
+#define DRIVER_DRIVER_H
 
 #include <stddef.h>
 #include <stdint.h>
@@ -14,6 +14,7 @@ enum {
     CU_HOST_MEMORY_MAPPED = 2,
     CU_CAPTURE_RELAXED = 2,
     CU_LAUNCH_CLUSTER_SIZE = 4,
+    CU_PORTABLE_CLUSTER_BLOCKS = 8,
 };
 
 enum cu_device_attribute {
@@ -65,6 +66,8 @@ struct cu_launch {
     X(cuDeviceTotalMem, _v2, false, size_t *bytes, int device)                                     \
     X(cuDevicePrimaryCtxRetain, , false, void **context, int device)                               \
     X(cuCtxSetCurrent, , false, void *context)                                                     \
+    X(cuCtxGetCurrent, , false, void **context)                                                    \
+    X(cuDevicePrimaryCtxRelease, _v2, false, int device)                                           \
     X(cuMemGetInfo, _v2, false, size_t *free_bytes, size_t *total_bytes)                           \
     X(cuMemAlloc, _v2, false, uint64_t *address, size_t bytes)                                     \
     X(cuMemFree, _v2, false, uint64_t address)                                                     \
@@ -105,8 +108,11 @@ struct driver {
 /* Filled by driver_load. */
 extern struct driver driver;
 
-/* Loads and starts the driver, once. Fails as ERROR_MACHINE. */
+/* Loads and starts the driver, once, from any thread. Fails as ERROR_MACHINE. */
 bool driver_load(struct error *error);
+/* Loads a cubin into the current context and finds its kernel. On failure nothing stays loaded. */
+int driver_load_function(const void *image, size_t size, const char *symbol, void **module,
+                         void **function);
 const char *driver_explain(int result);
 
 #endif

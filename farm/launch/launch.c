@@ -1,0 +1,129 @@
+/* Launches. A launch that succeeds allocates nothing and makes no system call. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "farm/api/api.h"
+#include "farm/launch/loaded.h"
+#include "farm/spec/spec.h"
+
+kfarm_status kfarm_spec_shape(const kfarm_spec *spec, size_t point, kfarm_shape *shape) {
+    API_REQUIRE(spec);
+    API_REQUIRE(shape);
+    if (point >= kfarm_spec_point_count(spec))
+        return api_misuse("%s: there is no point %zu: the spec has %zu", __func__, point,
+                          kfarm_spec_point_count(spec));
+    struct error error;
+    struct launch_shape found;
+    if (!spec_shape(spec, point, &found, &error))
+        return api_fail(&error);
+    kfarm_shape ours = {.shared_bytes = found.shared_bytes};
+    memcpy(ours.grid, found.grid, sizeof ours.grid);
+    memcpy(ours.block, found.block, sizeof ours.block);
+    memcpy(ours.cluster, found.cluster, sizeof ours.cluster);
+    return api_write_struct(shape, &ours, sizeof ours, &error) ? KFARM_OK : api_fail(&error);
+}
+
+/* The driver takes 32 bits, and would launch what is left of a larger size. */
+static bool narrow(const char *what, const int64_t *sizes, size_t count, int64_t least,
+                   unsigned *narrowed, struct error *error) {
+    for (size_t i = 0; i < count; i++) {
+        if (sizes[i] < least || sizes[i] > INT32_MAX)
+            return error_set(error, ERROR_INPUT,
+                             "the shape's %s has %" PRId64 ", which is not from %" PRId64 " to %d",
+                             what, sizes[i], least, INT32_MAX);
+        narrowed[i] = (unsigned)sizes[i];
+    }
+    return true;
+}
+
+static bool configure(const kfarm_shape *shape, struct cu_launch *launch, struct error *error) {
+    const int64_t *cluster = shape->cluster;
+    bool clustered = cluster[0] || cluster[1] || cluster[2];
+    if (!narrow("grid", shape->grid, 3, 0, launch->grid, error) ||
+        !narrow("block", shape->block, 3, 1, launch->block, error) ||
+        !narrow("shared_bytes", &shape->shared_bytes, 1, 0, &launch->shared_bytes, error) ||
+        (clustered && !narrow("cluster", cluster, 3, 1, launch->attributes->value, error)))
+        return false;
+    /* A GPU without clusters can still run a cluster of one block. */
+    launch->attribute_count = cluster[0] > 1 || cluster[1] > 1 || cluster[2] > 1;
+    return true;
+}
+
+static bool check_args(const kfarm_kernel_info *info, void **args, size_t count,
+                       struct error *error) {
+    if (info->param_bytes && count != info->param_count)
+        return error_set(error, ERROR_INPUT, "%s has %zu parameters, and was given %zu",
+                         info->symbol, info->param_count, count);
+    for (size_t i = 0; i < count; i++)
+        if (!args || !args[i])
+            return error_set(error, ERROR_INPUT,
+                             "args[%zu] is null: it must point to the parameter's value", i);
+    return true;
+}
+
+/* Limits are only ever raised, since other threads may be launching. A refusal is left for the
+ * launch to report. */
+static void opt_in(kfarm_kernel *kernel, const struct cu_launch *launch) {
+    const unsigned *cluster = launch->attributes->value;
+    bool large = (double)cluster[0] * cluster[1] * cluster[2] > CU_PORTABLE_CLUSTER_BLOCKS;
+    if (launch->shared_bytes <= kernel->opted_shared_bytes &&
+        (!large || kernel->opted_large_clusters))
+        return;
+    void *function = kernel->info.function;
+    pthread_mutex_lock(&kernel->lock);
+    if (launch->shared_bytes > kernel->opted_shared_bytes &&
+        !driver.cuFuncSetAttribute(function, CU_FUNCTION_MAX_DYNAMIC_SHARED_BYTES,
+                                   (int)launch->shared_bytes))
+        kernel->opted_shared_bytes = launch->shared_bytes;
+    if (large && !driver.cuFuncSetAttribute(function, CU_FUNCTION_LARGE_CLUSTERS, 1))
+        kernel->opted_large_clusters = true;
+    pthread_mutex_unlock(&kernel->lock);
+}
+
+/* The driver says little more than "invalid argument". */
+static kfarm_status refuse(const kfarm_kernel *kernel, const struct cu_launch *launch, int result) {
+    const kfarm_kernel_info *info = &kernel->info;
+    const unsigned *grid = launch->grid, *block = launch->block;
+    const unsigned *cluster = launch->attributes->value;
+    struct error error;
+    if ((double)block[0] * block[1] * block[2] > (double)info->max_threads)
+        error_format(&error, ERROR_FAILED, "it allows %" PRId64 " threads in a block",
+                     info->max_threads);
+    else if (launch->shared_bytes > kernel->opted_shared_bytes)
+        error_format(&error, ERROR_FAILED,
+                     "the GPU does not allow %" PRId64 " bytes of shared memory",
+                     launch->shared_bytes + info->static_shared_bytes);
+    else
+        error_format(&error, ERROR_FAILED, "%s", driver_explain(result));
+    if (launch->attribute_count)
+        error_format_prefix(&error, "in clusters of %ux%ux%u", cluster[0], cluster[1], cluster[2]);
+    error_format_prefix(&error, "cannot launch %s on a grid of %ux%ux%u with blocks of %ux%ux%u",
+                        info->symbol, grid[0], grid[1], grid[2], block[0], block[1], block[2]);
+    return api_fail(&error);
+}
+
+kfarm_status kfarm_kernel_launch(kfarm_kernel *kernel, const kfarm_shape *shape, void *stream,
+                                 void **args, size_t arg_count) {
+    API_REQUIRE(kernel);
+    API_REQUIRE(shape);
+    struct error error;
+    kfarm_shape given;
+    struct cu_launch_attribute cluster = {.id = CU_LAUNCH_CLUSTER_SIZE};
+    struct cu_launch launch = {.stream = stream, .attributes = &cluster};
+    if (!api_read_struct(&given, sizeof given, shape, &error) ||
+        !configure(&given, &launch, &error) || !check_args(&kernel->info, args, arg_count, &error))
+        return api_fail(&error);
+    if (!launch.grid[0] || !launch.grid[1] || !launch.grid[2])
+        return KFARM_OK;
+
+    const kfarm_kernel_options *options = &kernel->options;
+    void *previous = loaded_enter(kernel);
+    opt_in(kernel, &launch);
+    if (options->before_launch)
+        options->before_launch(options->user, &kernel->info, &given, stream);
+    int result = driver.cuLaunchKernelEx(&launch, kernel->info.function, args, NULL);
+    if (options->after_launch)
+        options->after_launch(options->user, &kernel->info, &given, stream);
+    loaded_leave(kernel, previous);
+    return result ? refuse(kernel, &launch, result) : KFARM_OK;
+}

@@ -1,0 +1,39 @@
+/* A kernel in the host's context. */
+#ifndef FARM_LAUNCH_LOADED_H
+#define FARM_LAUNCH_LOADED_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#include "base/arena.h"
+#include "driver/driver.h"
+#include "kfarm.h"
+
+struct kfarm_kernel {
+    kfarm_kernel_info info;
+    kfarm_kernel_options options;
+    struct arena arena;
+    pid_t owner;
+    int device; /* whose primary context it holds, or -1 */
+
+    pthread_mutex_t lock; /* for raising these two */
+    atomic_uint opted_shared_bytes;
+    atomic_bool opted_large_clusters;
+};
+
+/* Makes the kernel's context current, and returns the one to give loaded_leave. */
+static inline void *loaded_enter(const kfarm_kernel *kernel) {
+    void *previous = NULL;
+    driver.cuCtxGetCurrent(&previous);
+    if (previous != kernel->info.context)
+        driver.cuCtxSetCurrent(kernel->info.context);
+    return previous;
+}
+
+static inline void loaded_leave(const kfarm_kernel *kernel, void *previous) {
+    if (previous != kernel->info.context)
+        driver.cuCtxSetCurrent(previous);
+}
+
+#endif
