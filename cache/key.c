@@ -1,5 +1,7 @@
 #include "cache/key.h"
 
+#include "base/file.h"
+
 /* Raise it when the worker would build something else from the same inputs. */
 enum { RECIPE_VERSION = 1 };
 
@@ -121,4 +123,9 @@ struct digest key_config(const struct digest *family, const struct variant *vari
     hash_kwargs(&hash, "macro", macros);
     hash_kwargs(&hash, "unroll", variant->unrolls);
     return hash_end(&hash);
+}
+
+const char *key_folder(struct arena *arena, const char *root, const struct program *program,
+                       const struct digest *key) {
+    return arena_printf(arena, "%s/%s-%.16s", root, path_name(program->name), digest_hex(key).text);
 }

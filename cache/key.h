@@ -14,5 +14,8 @@ struct kwargs key_macros(const struct variant *variant, const struct scan *scan,
 /* `macros` is from key_macros. Their order does not matter. */
 struct digest key_config(const struct digest *family, const struct variant *variant,
                          struct kwargs macros);
+/* The config's folder inside a dump or override folder. */
+const char *key_folder(struct arena *arena, const char *root, const struct program *program,
+                       const struct digest *key);
 
 #endif

@@ -37,7 +37,55 @@ struct resources {
     int64_t registers, shared_bytes, stack_bytes, spill_store_bytes, spill_load_bytes;
 };
 
+struct compile_request {
+    struct program program;
+    struct variant variant;
+    struct toolchain toolchain;
+    const char *arch;
+    struct strings layers; /* caches in the order they are searched; the last is written to */
+    const char *spare_dir; /* for an artifact that the cache would not show */
+    const char *dump_dir;  /* or null */
+    int64_t since_us;      /* files that were read before this moment must be read again */
+    bool pch;              /* a precompiled header may be used... */
+    bool more_to_come;     /* ...and enough configs are left to pay for making one */
+    bool twins;            /* look for a twin before the optimizer runs */
+    bool rebuild;          /* compile even if the entry is there */
+    bool impatient;        /* compile even if another process is at it */
+    int64_t load_device;   /* the GPU to load the result on, or -1 */
+    struct bytes resume;   /* from this request's last busy reply */
+};
+
+enum compile_status {
+    COMPILE_OK,
+    COMPILE_REJECTED,   /* a compile error, now in the cache */
+    COMPILE_BUSY,       /* another process is building it or its twin: ask again later */
+    COMPILE_BROKE,      /* the compiler itself failed; nothing was stored */
+    COMPILE_UNLOADABLE, /* built, but the load check failed */
+};
+
+enum compile_origin { ORIGIN_COMPILED, ORIGIN_SHARED, ORIGIN_CACHED };
+
+struct compile_reply {
+    enum compile_status status;
+    enum compile_origin origin;
+    const char *artifact, *symbol, *log;
+    const char *notice; /* something that the user should hear once, or null */
+    struct digest binary;
+    struct resources resources;
+    struct bytes resume;
+    int64_t fingerprint_us, compile_us, publish_us, damaged;
+    bool used_pch;
+};
+
+#define COMPILE_REQUEST "compile"
+
 /* As members of the open map. */
+void compile_request_pack(struct pack *pack, const struct compile_request *request);
+bool compile_request_unpack(const msgpack_object *map, struct arena *arena,
+                            struct compile_request *request);
+void compile_reply_pack(struct pack *pack, const struct compile_reply *reply);
+bool compile_reply_unpack(const msgpack_object *map, struct arena *arena,
+                          struct compile_reply *reply);
 void resources_pack(struct pack *pack, const struct resources *resources);
 struct resources resources_unpack(const msgpack_object *map);
 

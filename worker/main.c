@@ -2,6 +2,7 @@
 #include <sys/socket.h>
 
 #include "kfarm/common.h"
+#include "worker/compile/compile.h"
 #include "worker/device/device.h"
 #include "worker/serve.h"
 
@@ -12,6 +13,8 @@ static bool ping_handle(struct call *call, struct error *error) {
 
 static const struct handler handlers[] = {
     {"ping", ping_handle},
+    {COMPILE_REQUEST, compile_handle},
+    {"compiler_info", compile_handle_info},
     {DEVICE_INFO, device_handle_info},
     {DEVICE_PREPARE, device_handle_prepare},
     {DEVICE_CHECK, device_handle_check},

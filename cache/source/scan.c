@@ -54,6 +54,9 @@ void scan_text(struct scan *scan, const struct search *search, const char *dir, 
     for (struct token token; (token = lexer_next(&lexer)).kind != TOKEN_END;) {
         if (token.kind == TOKEN_WORD)
             map_put(&scan->words, token.text.data, token.text.size);
+        scan->spells_root |= lexer.directive && token.text.size &&
+                             lexer.end - token.text.data > 1 && strchr("\"<", token.text.data[0]) &&
+                             token.text.data[1] == '/';
         scan->pastes |= token.kind == TOKEN_PASTE;
         scan->open_ended |= after_include && token.kind != TOKEN_HEADER;
         scan->open_ended |= token.kind == TOKEN_DIRECTIVE && token_is(token, "include_next");

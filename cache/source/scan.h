@@ -31,6 +31,7 @@ struct scan {
     struct map visited;
     bool open_ended; /* it includes something that only the preprocessor can name */
     bool pastes;
+    bool spells_root; /* a directive has a string that begins with a slash */
 };
 
 /* Adds a text that is in the folder `dir`, and what it includes. */

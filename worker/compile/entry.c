@@ -1,0 +1,75 @@
+#include "base/clock.h"
+#include "base/file.h"
+#include "worker/compile/build.h"
+#include "worker/compile/log.h"
+
+static const char *cache_dir(const struct build *build) {
+    return build->request->layers.items[build->request->layers.count - 1];
+}
+
+/* Whether a header may have been named by an absolute path, which a move would not change. */
+static bool is_pinned(const struct build *build) {
+    const struct scan *scan = &build->pass.session->scan;
+    bool pinned = scan->spells_root;
+    struct strings options = build->request->program.options;
+    for (size_t i = 0; i < options.count; i++)
+        pinned |= strchr(options.items[i], '/') && scan->open_ended;
+    for (size_t i = 0; i < build->pass.macros.count; i++) {
+        struct value value = build->pass.macros.items[i].value;
+        pinned |= value.kind == VALUE_STRING && strchr(value.text, '/');
+    }
+    return pinned;
+}
+
+bool entry_note_pass(struct build *build, struct error *error) {
+    const struct compile_request *request = build->request;
+    struct inputs inputs = inputs_gather(&build->lookup->search, request->arch, &build->pass.paths,
+                                         is_pinned(build), build->arena);
+    struct buf file = {0};
+    build->inputs = inputs_write(&inputs, &file);
+    enum store_result result =
+        store_put(cache_dir(build), layout_inputs(&build->lookup->family, &build->inputs.list),
+                  (struct bytes){file.data, file.size}, error);
+    buf_free(&file);
+    buf_truncate(&build->log, 0);
+    log_append_clean(&build->log, buf_text(&build->pass.output.log), request->program.dir);
+    return result != STORE_FAILED;
+}
+
+static bool put(struct build *build, struct bytes file, struct error *error) {
+    struct cache_name name = layout_entry(&build->entry.request, &build->entry.toolchain);
+    enum store_result result = store_put(cache_dir(build), name, file, error);
+    if (result != STORE_UNSEEN || !build->request->spare_dir) {
+        build->reply.artifact = path_join(build->arena, cache_dir(build), name.text);
+        return result != STORE_FAILED;
+    }
+    build->reply.artifact =
+        path_join(build->arena, build->request->spare_dir, path_name(name.text));
+    build->reply.notice = arena_printf(
+        build->arena, "%s did not show a file just written to it; using a temporary copy",
+        cache_dir(build));
+    return file_publish(build->reply.artifact, file.data, file.size, error);
+}
+
+bool entry_publish(struct build *build, struct error *error) {
+    int64_t started_us = clock_now_us();
+    struct artifact *entry = &build->entry;
+    entry->key = build->key;
+    entry->family = build->lookup->family;
+    entry->inputs = build->inputs.list;
+    entry->request = inputs_request(&build->inputs, &build->key);
+    entry->toolchain = build->inputs.toolchain;
+    entry->arch = build->request->arch;
+    entry->kernel = build->request->variant.kernel;
+    entry->config = build->pass.macros;
+    entry->log = buf_text(&build->log);
+    struct buf file = {0};
+    artifact_write(entry, &file);
+    bool ok = put(build, (struct bytes){file.data, file.size}, error);
+    buf_free(&file);
+    /* A twin's record points at the first entry, or at this one if that has gone. */
+    if (ok && build->has_fingerprint && build->reply.origin == ORIGIN_COMPILED)
+        store_put_twin(cache_dir(build), &build->fingerprint, entry);
+    build->reply.publish_us = clock_now_us() - started_us;
+    return ok;
+}

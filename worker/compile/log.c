@@ -1,0 +1,102 @@
+#include "worker/compile/log.h"
+
+#include "worker/compile/shield.h"
+
+/* Takes the first line off `*text`, without its line end. False at the end. */
+static bool next_line(const char **text, struct buf *line) {
+    if (!**text)
+        return false;
+    size_t size = strcspn(*text, "\n");
+    buf_truncate(line, 0);
+    buf_append(line, *text, size);
+    *text += size + ((*text)[size] == '\n');
+    return true;
+}
+
+static void read_number_before(const char *line, const char *words, int64_t *number) {
+    const char *at = strstr(line, words);
+    if (!at)
+        return;
+    while (at > line && at[-1] >= '0' && at[-1] <= '9')
+        at--;
+    *number = strtoll(at, NULL, 10);
+}
+
+struct resources log_resources(const char *log, const char *symbol) {
+    struct resources resources = {0};
+    char *heading = mem_printf("Function properties for %s\n", symbol);
+    const char *at = strstr(log, heading);
+    struct buf line = {0};
+    /* The heading, the line on the stack, and the line on registers. */
+    for (int i = 0; at && i < 3 && next_line(&at, &line); i++) {
+        read_number_before(line.data, " bytes stack frame", &resources.stack_bytes);
+        read_number_before(line.data, " bytes spill stores", &resources.spill_store_bytes);
+        read_number_before(line.data, " bytes spill loads", &resources.spill_load_bytes);
+        read_number_before(line.data, " registers", &resources.registers);
+        read_number_before(line.data, " bytes smem", &resources.shared_bytes);
+    }
+    buf_free(&line);
+    free(heading);
+    return resources;
+}
+
+static bool is_statistic(const char *line) {
+    /* The assembler reports lost performance, such as serialized wgmma, as numbered info. */
+    return (text_starts_with(line, "ptxas info") && !strstr(line, ": (C")) ||
+           strstr(line, " bytes stack frame, ");
+}
+
+static void append_without(struct buf *out, const char *line, const char *unwanted) {
+    for (const char *at; (at = strstr(line, unwanted)); line = at + strlen(unwanted))
+        buf_append(out, line, at - line);
+    buf_puts(out, line);
+}
+
+void log_append_clean(struct buf *out, const char *log, const char *dir) {
+    struct buf line = {0};
+    while (next_line(&log, &line)) {
+        const char *text = line.data;
+        if (is_statistic(text) || text_starts_with(text, "Remark: The warnings can be") ||
+            (!*text && (!out->size || text_ends_with(out->data, "\n\n"))))
+            continue;
+        search_is_under(text, strcmp(dir, "/") == 0 ? "//." : dir, &text);
+        append_without(out, text, SHIELD_DIR);
+        buf_putc(out, '\n');
+    }
+    if (text_ends_with(buf_text(out), "\n\n"))
+        buf_truncate(out, out->size - 1);
+    buf_free(&line);
+}
+
+void log_append_assembler_lines(struct buf *out, const char *log) {
+    struct buf line = {0};
+    while (next_line(&log, &line))
+        if (text_starts_with(line.data, "ptxas"))
+            buf_printf(out, "%s\n", line.data);
+    buf_free(&line);
+}
+
+/* Lines that start with a space quote the user's source, which may say anything. */
+static bool says_any(const char *log, const char *const *phrases, size_t count) {
+    struct buf line = {0};
+    bool found = false;
+    while (!found && next_line(&log, &line))
+        for (size_t i = 0; i < count && line.data[0] != ' '; i++)
+            found |= strcasestr(line.data, phrases[i]) && !strstr(line.data, "#error directive") &&
+                     !strstr(line.data, "static assertion");
+    buf_free(&line);
+    return found;
+}
+
+bool log_blames_options(const char *log) {
+    static const char *const phrases[] = {"Command-line error", ": Unknown option '",
+                                          "is not defined for option '"};
+    return says_any(log, phrases, COUNT_OF(phrases));
+}
+
+bool log_blames_compiler(const char *log) {
+    static const char *const phrases[] = {
+        "out of memory",           "memory allocation fail", "internal error", "precompiled header",
+        "internal compiler error", "No space left",          "bad_alloc",      SHIELD_DIR "?"};
+    return says_any(log, phrases, COUNT_OF(phrases));
+}

@@ -1,0 +1,18 @@
+/* Reads NVRTC's log. */
+#ifndef WORKER_COMPILE_LOG_H
+#define WORKER_COMPILE_LOG_H
+
+#include "protocol/compile.h"
+
+/* From the lines that `ptxas -v` wrote about the kernel. */
+struct resources log_resources(const char *log, const char *symbol);
+/* Appends what a person needs: no statistics, and files below `dir` by their relative path, so
+ * that a stored log is still right after a move. */
+void log_append_clean(struct buf *out, const char *log, const char *dir);
+void log_append_assembler_lines(struct buf *out, const char *log);
+/* Whether a failure is the options' fault, and so the same for every config. */
+bool log_blames_options(const char *log);
+/* Whether a failure is the compiler's or the machine's, and so must not be remembered. */
+bool log_blames_compiler(const char *log);
+
+#endif

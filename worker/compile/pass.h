@@ -1,0 +1,31 @@
+/* One run of NVRTC over one config: composes the source and the options, with a precompiled header
+ * where there is one, and observes what is read. */
+#ifndef WORKER_COMPILE_PASS_H
+#define WORKER_COMPILE_PASS_H
+
+#include "worker/compile/nvrtc.h"
+#include "worker/compile/session.h"
+
+/* Set the first three and zero the rest. */
+struct pass {
+    const struct compile_request *request;
+    struct session *session;
+    struct kwargs macros; /* from key_macros */
+
+    struct nvrtc_output output;
+    struct map paths; /* every file that it looked for */
+    int trouble;      /* an errno, if one of them could not be read */
+    bool used_pch;
+    int64_t compiler_us; /* in the last call of NVRTC */
+    struct arena arena;
+};
+
+/* Whether a pass of this request would use a precompiled header. */
+bool pass_wants_pch(struct pass *pass);
+/* `product` is NVRTC_CUBIN or NVRTC_IR. Replaces the results of an earlier run. */
+void pass_run(struct pass *pass, enum nvrtc_product product);
+/* The options that a plain call would need for the same machine code, params included. */
+struct strings pass_plain_options(struct pass *pass);
+void pass_free(struct pass *pass);
+
+#endif

@@ -1,0 +1,167 @@
+#include "worker/compile/prelude.h"
+
+#include "base/file.h"
+
+enum { HEAVY_BYTES = 150 * 1024 };
+
+struct finder {
+    struct prelude *prelude;
+    const struct search *search;
+    struct kwargs hidden;
+    struct arena arena;
+    struct map weighed;
+    size_t weight_bytes;
+};
+
+/* One directive, read to its end. */
+struct directive {
+    const char *start, *end;
+    struct token name, first;
+    size_t token_count;
+};
+
+static bool read_directive(struct lexer *lexer, struct directive *directive) {
+    *directive = (struct directive){.name = lexer_next(lexer)};
+    if (directive->name.kind != TOKEN_DIRECTIVE)
+        return false;
+    directive->start = lexer->directive;
+    directive->first = lexer_next(lexer);
+    for (; lexer->directive; lexer_next(lexer))
+        directive->token_count++;
+    directive->end = lexer->at;
+    return true;
+}
+
+static struct bytes text_of(const struct source_file *file) {
+    return (struct bytes){file->text.data, file->text.size};
+}
+
+static void weigh(struct finder *finder, const char *dir, struct bytes text) {
+    struct lexer lexer = lexer_begin(text);
+    for (struct token token;
+         finder->weight_bytes < HEAVY_BYTES && (token = lexer_next(&lexer)).kind != TOKEN_END;) {
+        const struct source_file *file =
+            token.kind == TOKEN_HEADER ? search_find(finder->search, dir, token, NULL) : NULL;
+        if (!file || map_find(&finder->weighed, &file->digest, sizeof file->digest))
+            continue;
+        map_put(&finder->weighed, &file->digest, sizeof file->digest);
+        finder->weight_bytes += file->text.size;
+        weigh(finder, path_dir(&finder->arena, file->path), text_of(file));
+    }
+}
+
+/* Whether the directive, with all of the user's that it includes, is free of hidden params. */
+static bool is_neutral(const struct finder *finder, const struct directive *directive) {
+    struct scan scan = {0};
+    scan_text(&scan, finder->search, finder->search->program->dir,
+              (struct bytes){directive->start, (size_t)(directive->end - directive->start)});
+    bool neutral = !scan.open_ended;
+    for (size_t i = 0; i < finder->hidden.count; i++)
+        neutral &= !scan_may_use(&scan, finder->hidden.items[i].name);
+    scan_free(&scan);
+    return neutral;
+}
+
+static bool names_param(const struct finder *finder, const struct directive *directive) {
+    for (size_t i = 0; i < finder->hidden.count; i++)
+        if (token_is(directive->first, finder->hidden.items[i].name))
+            return true;
+    return false;
+}
+
+/* `#ifndef PARAM`, some #defines and `#endif` do nothing when the param is defined. */
+static bool skip_default(const struct finder *finder, struct lexer *lexer,
+                         const struct directive *opener) {
+    if (!token_is(opener->name, "ifndef") || !names_param(finder, opener))
+        return false;
+    struct directive next;
+    while (read_directive(lexer, &next) && token_is(next.name, "define")) {
+    }
+    return next.name.kind == TOKEN_DIRECTIVE && token_is(next.name, "endif");
+}
+
+static bool is_include(const struct directive *directive) {
+    return token_is(directive->name, "include") && directive->first.kind == TOKEN_HEADER;
+}
+
+static bool is_once(const struct directive *directive) {
+    return token_is(directive->name, "pragma") && token_is(directive->first, "once");
+}
+
+/* Moves the lexer past a header's `#ifndef GUARD` and `#define GUARD`, if they are there. */
+static void skip_guard(const struct finder *finder, struct lexer *lexer) {
+    struct lexer ahead = *lexer;
+    struct directive test, set;
+    if (read_directive(&ahead, &test) && token_is(test.name, "ifndef") &&
+        !names_param(finder, &test) && read_directive(&ahead, &set) &&
+        token_is(set.name, "define") && set.token_count == 1 &&
+        set.first.text.size == test.first.text.size &&
+        memcmp(set.first.text.data, test.first.text.data, set.first.text.size) == 0)
+        *lexer = ahead;
+}
+
+/* The prelude ends at a header of the user's that uses params. The toolkit headers that it opens
+ * with would come next, and including them twice does nothing, so they go in too. */
+static void hoist(struct finder *finder, const struct source_file *header) {
+    const char *dir = path_dir(&finder->arena, header->path);
+    struct lexer lexer = lexer_begin(text_of(header));
+    skip_guard(finder, &lexer);
+    for (struct directive next; read_directive(&lexer, &next);) {
+        if (is_once(&next) || skip_default(finder, &lexer, &next))
+            continue;
+        const struct source_file *file =
+            is_include(&next)
+                ? search_find(finder->search, dir, next.first, &finder->prelude->misses)
+                : NULL;
+        if (!file || !search_is_toolkit(finder->search, file->path))
+            return;
+        buf_printf(&finder->prelude->head, "#include <%.*s>\n", (int)next.first.text.size - 2,
+                   next.first.text.data + 1);
+    }
+}
+
+static void append_line_ends(struct buf *out, const char *from, const char *to) {
+    for (; from < to; from++)
+        if (*from == '\n')
+            buf_putc(out, '\n');
+}
+
+void prelude_find(struct prelude *prelude, const struct search *search, struct bytes text,
+                  struct kwargs hidden, struct strings extra) {
+    struct finder finder = {.prelude = prelude, .search = search, .hidden = hidden};
+    const char *dir = search->program->dir;
+    struct lexer lexer = lexer_begin(text);
+    const char *done = lexer.at;
+    struct directive next;
+    while (read_directive(&lexer, &next)) {
+        if (skip_default(&finder, &lexer, &next))
+            continue;
+        bool can_move = is_include(&next) || token_is(next.name, "define");
+        if (!can_move || !is_neutral(&finder, &next))
+            break;
+        append_line_ends(&prelude->head, done, next.start);
+        buf_append(&prelude->head, next.start, next.end - next.start);
+        buf_append(&prelude->rest, done, next.start - done);
+        append_line_ends(&prelude->rest, next.start, next.end);
+        done = next.end;
+    }
+    buf_append(&prelude->rest, done, lexer.end - done);
+    buf_putc(&prelude->head, '\n');
+    for (size_t i = 0; i < extra.count; i++)
+        buf_printf(&prelude->head, "#include <%s>\n", extra.items[i]);
+    const struct source_file *stop =
+        next.start && is_include(&next) ? search_find(search, dir, next.first, NULL) : NULL;
+    if (stop)
+        hoist(&finder, stop);
+    weigh(&finder, dir, (struct bytes){prelude->head.data, prelude->head.size});
+    prelude->is_heavy = finder.weight_bytes >= HEAVY_BYTES;
+    map_free(&finder.weighed);
+    arena_free(&finder.arena);
+}
+
+void prelude_free(struct prelude *prelude) {
+    buf_free(&prelude->head);
+    buf_free(&prelude->rest);
+    map_free(&prelude->misses);
+    *prelude = (struct prelude){0};
+}

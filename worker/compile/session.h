@@ -1,0 +1,24 @@
+/* What a worker keeps from one compile to the next: the files it has read, and what it has worked
+ * out about each program. All of it is dropped when a sweep comes that began after it did. */
+#ifndef WORKER_COMPILE_SESSION_H
+#define WORKER_COMPILE_SESSION_H
+
+#include "cache/lookup.h"
+#include "worker/compile/prelude.h"
+#include "worker/compile/switches.h"
+
+/* One program on one architecture, with one list of macro names. */
+struct session {
+    struct lookup lookup; /* its search and layers are those of the request in hand */
+    struct scan scan;
+    struct switches switches;
+    struct prelude prelude;
+    struct digest prelude_for; /* the inputs that `prelude` was found with */
+    int64_t pch_compile_us;    /* what the last full compile with a precompiled header took */
+    bool is_begun;             /* whether `switches` is */
+};
+
+/* Valid until the next call. */
+struct session *session_get(const struct compile_request *request);
+
+#endif

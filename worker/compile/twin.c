@@ -1,0 +1,101 @@
+/* Twins are configs that the front end turns into the same IR. With the same options, the optimizer
+ * and the assembler then make the same cubin of them, so they run once. */
+#include "cache/key.h"
+#include "worker/compile/build.h"
+#include "worker/compile/log.h"
+
+/* With heavy headers, the IR needs a second precompiled header and most of a compile's time. */
+enum { WORTH_A_SECOND_PCH_US = 1500000 };
+
+/* These options change what the IR holds, or make it no longer all that the back end sees. */
+static bool options_allow(const struct program *program) {
+    static const char *const parts[] = {"rdc",        "relocatable", "-dc",   "device-c", "-dw",
+                                        "device-w",   "dlto",        "dlink", "optix",    "-ewp",
+                                        "extensible", "RDC",         "LTO"};
+    for (size_t i = 0; i < program->options.count; i++)
+        for (size_t p = 0; p < COUNT_OF(parts); p++)
+            if (strstr(program->options.items[i], parts[p]))
+                return false;
+    return !key_has_debug_info(program);
+}
+
+static bool can_look(struct build *build) {
+    const struct session *session = build->pass.session;
+    return build->request->twins && options_allow(&build->request->program) &&
+           !map_has_text(&session->scan.words, "__CUDACC_RDC__") &&
+           (!pass_wants_pch(&build->pass) || session->pch_compile_us > WORTH_A_SECOND_PCH_US);
+}
+
+static struct digest fingerprint_of(const struct build *build) {
+    const struct compile_request *request = build->request;
+    const struct nvrtc_output *output = &build->pass.output;
+    struct hash hash;
+    hash_begin(&hash);
+    hash_digest(&hash, "compiler", &request->toolchain.digest);
+    hash_text(&hash, "arch", request->arch);
+    for (size_t i = 0; i < request->program.options.count; i++)
+        hash_text(&hash, "option", request->program.options.items[i]);
+    hash_text(&hash, "symbol", buf_text(&output->symbol));
+    hash_field(&hash, "ir", output->product.data, output->product.size);
+    return hash_end(&hash);
+}
+
+void twin_suspend(struct build *build) {
+    struct pack pack = {.out = &build->resume};
+    pack_map(&pack, NULL);
+    pack_digest(&pack, "key", &build->key);
+    pack_digest(&pack, "inputs", &build->inputs.list);
+    pack_digest(&pack, "fingerprint", &build->fingerprint);
+    pack_text(&pack, "log", buf_text(&build->log));
+    pack_end(&pack);
+    build->reply.resume = (struct bytes){build->resume.data, build->resume.size};
+}
+
+/* Another worker may have taken the fingerprint, so it counts only if its inputs hold here. */
+static bool resume(struct build *build) {
+    struct document saved;
+    struct digest key, list;
+    struct bytes bytes = build->request->resume;
+    if (!bytes.size || !document_parse(&saved, bytes.data, bytes.size))
+        return false;
+    const struct inputs_id *inputs =
+        unpack_digest(&saved.root, "inputs", &list) ? lookup_list(build->lookup, &list) : NULL;
+    bool ok = inputs && unpack_digest(&saved.root, "key", &key) &&
+              digest_equal(&key, &build->key) &&
+              unpack_digest(&saved.root, "fingerprint", &build->fingerprint);
+    if (ok) {
+        build->inputs = *inputs;
+        buf_puts(&build->log, unpack_text(&saved.root, "log", build->arena, ""));
+    }
+    document_free(&saved);
+    return ok;
+}
+
+bool twin_fingerprint(struct build *build, struct error *error) {
+    build->has_fingerprint = resume(build);
+    if (build->has_fingerprint || !can_look(build))
+        return true;
+    struct pass *pass = &build->pass;
+    pass_run(pass, NVRTC_IR);
+    build->reply.fingerprint_us = pass->compiler_us;
+    /* The full compile says what is wrong, in its own words. */
+    if (pass->output.result != NVRTC_SUCCESS || pass->trouble || !pass->output.product.size)
+        return true;
+    build->fingerprint = fingerprint_of(build);
+    build->has_fingerprint = true;
+    return entry_note_pass(build, error);
+}
+
+bool twin_adopt(struct build *build) {
+    if (!store_find_twin(build->lookup, &build->fingerprint, &build->found))
+        return false;
+    build->entry = build->found.artifact;
+    build->reply.origin = ORIGIN_SHARED;
+    if (build->entry.rejected) {
+        buf_truncate(&build->log, 0);
+        buf_puts(&build->log, build->entry.log);
+    } else {
+        log_append_assembler_lines(&build->log, build->entry.log);
+    }
+    return true;
+}
