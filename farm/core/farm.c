@@ -11,7 +11,7 @@
 #include "farm/core/trace.h"
 #include "protocol/device.h"
 
-enum { GPU_INFO_TIMEOUT_MS = 60000 };
+enum { GPU_INFO_TIMEOUT_MS = 60000, REMEMBERED_FARMS = 32 };
 
 /* It is freed by the last of its maker and kfarm_destroy, which may be at work on it at once. */
 struct farm_pool {
@@ -122,6 +122,15 @@ kfarm_farm *farm_retain(kfarm_farm *farm) {
     return farm;
 }
 
+/* The last few handles stay valid as empty shells, so that a use after kfarm_destroy is an error
+ * that says so. No lock is taken, since a fork could leave it held. */
+static void bury(kfarm_farm *farm) {
+    static _Atomic(kfarm_farm *) graves[REMEMBERED_FARMS];
+    static atomic_uint next;
+    *farm = (kfarm_farm){.owner = farm->owner, .references = 1, .destroyed = true};
+    free(atomic_exchange(&graves[next++ % REMEMBERED_FARMS], farm));
+}
+
 void farm_release(kfarm_farm *farm) {
     if (!farm || !is_ours(farm, NULL) || --farm->references)
         return;
@@ -136,7 +145,7 @@ void farm_release(kfarm_farm *farm) {
     pthread_mutex_destroy(&farm->lock);
     arena_free(&farm->toolchain_arena);
     arena_free(&farm->arena);
-    free(farm);
+    bury(farm);
 }
 
 const struct settings *farm_settings(const kfarm_farm *farm) {

@@ -8,6 +8,7 @@
 #include "kfarm/farm.h"
 #include "kfarm/json.h"
 #include "kfarm/launch.h"
+#include "kfarm/pool.h"
 #include "kfarm/report.h"
 #include "kfarm/settings.h"
 #include "kfarm/spec.h"
