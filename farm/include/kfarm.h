@@ -3,6 +3,7 @@
 #ifndef KFARM_H
 #define KFARM_H
 
+#include "kfarm/artifact.h"
 #include "kfarm/common.h"
 #include "kfarm/doctor.h"
 #include "kfarm/farm.h"

@@ -1,6 +1,7 @@
 """kfarm compiles every config of a CUDA kernel in parallel into a shared cache, then times them."""
 
-from ._errors import ClosedError, Error, InputError, MachineError
+from ._autotune import Autotuned, Launch, autotune, cdiv
+from ._errors import ArgumentError, ClosedError, Error, InputError, MachineError
 from ._farm import Farm, shared_farm
 from ._results import Result, Summary, Timing, TuningSummary
 from ._spec import Spec
@@ -9,11 +10,14 @@ from ._tuning import Tuning
 
 __version__ = "0.1.0"
 __all__ = [
+    "ArgumentError",
+    "Autotuned",
     "ClosedError",
     "Error",
     "Farm",
     "Future",
     "InputError",
+    "Launch",
     "MachineError",
     "Result",
     "Spec",
@@ -22,5 +26,7 @@ __all__ = [
     "Timing",
     "Tuning",
     "TuningSummary",
+    "autotune",
+    "cdiv",
     "shared_farm",
 ]

@@ -123,6 +123,18 @@ class Timing(Sized):
     )
 
 
+class Shape(Sized):
+    _fields_ = fields((c_int64 * 3, "grid block cluster"), (c_int64, "shared_bytes"))
+
+
+class KernelOptions(Sized):
+    _fields_ = fields(
+        (c_char_p, "symbol"),
+        (c_bool, "use_device"),
+        (c_int, "device"),
+    )
+
+
 class Status(c_int):
     """As a result type: raises unless the status is OK or PENDING."""
 
@@ -156,6 +168,10 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "sweep_set_priority": (Status, HANDLE, c_int),
     "sweep_cancel": (Status, HANDLE),
     "sweep_free": (None, HANDLE),
+    "free": (None, c_void_p),
+    "artifact_image": (Status, c_char_p, OUT, POINTER(c_size_t)),
+    "kernel_load": (Status, c_char_p, POINTER(KernelOptions), OUT),
+    "kernel_launch": (Status, HANDLE, c_void_p, c_void_p, c_void_p, c_size_t),
     "timing_mode_name": (c_char_p, c_int),
     "tuning_create": (Status, HANDLE, HANDLE, POINTER(TuningOptions), OUT),
     "tuning_run": (Status, HANDLE),

@@ -9,6 +9,10 @@ class InputError(Error, ValueError):
     """A bad argument, spec or input file."""
 
 
+class ArgumentError(InputError, TypeError):
+    """An argument that a kernel cannot take: a wrong dtype, say, or an array on the CPU."""
+
+
 class MachineError(Error):
     """The machine lacks something: a compiler, a driver, a GPU or disk space."""
 

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import ctypes
 import dataclasses
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from . import _abi
-from ._library import decode, lib
+from ._errors import Error
+from ._library import decode, encode, lib
 from ._spec import Spec, Value
 
 
@@ -37,6 +40,17 @@ class Result:
     @property
     def ok(self) -> bool:
         return self.status == "ok"
+
+    def cubin(self) -> bytes:
+        """Read from the artifact, whose checksum is verified."""
+        if not self.artifact:
+            raise Error(f"{self.config} has no cubin: {self.status}")
+        image, size = ctypes.c_void_p(), ctypes.c_size_t()
+        try:
+            lib.artifact_image(encode(self.artifact), image, size)
+            return ctypes.string_at(image, size.value)
+        finally:
+            lib.free(image)
 
 
 @dataclass(frozen=True)
@@ -77,6 +91,15 @@ class TuningSummary(Summary):
     timed: int
     stored: int
     restarts: int
+
+
+def list_failures(results: Sequence[Result], most: int = 5) -> str:
+    """A line for each of the first few, to follow an exception's message."""
+    lines = [
+        f"\n  {r.config}: {r.status}: {(getattr(r, 'message', '') or r.log).strip()}"
+        for r in results[:most]
+    ]
+    return "".join(lines) + (f"\n  and {len(results) - most} more" if len(results) > most else "")
 
 
 def _plain(value: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 from . import _abi
 from ._errors import ClosedError, Error, InputError
 from ._library import Handle, decode, lib
-from ._results import Timing, TuningSummary, read_timing, read_tuning_summary
+from ._results import Timing, TuningSummary, list_failures, read_timing, read_tuning_summary
 from ._spec import Spec
 
 
@@ -32,16 +32,8 @@ class Tuning:
         if len(self.winners) > 1:
             raise Error("the spec has several problems: use `winners`")
         if not self.winners:
-            raise Error("no config works:" + self._failures())
+            raise Error("no config works:" + list_failures(self.results))
         return self.winners[0]
-
-    def _failures(self, most: int = 5) -> str:
-        lines = [
-            f"\n  {result.config}: {result.status}: {(result.message or result.log).strip()}"
-            for result in self.results[:most]
-        ]
-        more = len(self.results) - most
-        return "".join(lines) + (f"\n  and {more} more" if more > 0 else "")
 
 
 def timing_mode(name: str) -> int:

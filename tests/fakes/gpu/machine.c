@@ -274,3 +274,16 @@ int nvmlDeviceResetGpuLockedClocks(void *device) {
     fake_log("unlock\n");
     return 0;
 }
+
+/* For the Python package alone. Stream 0xcab is one that is being captured. */
+#pragma GCC visibility push(default)
+int cuStreamIsCapturing(void *stream, int *status) {
+    *status = (uintptr_t)stream == 0xcab;
+    return 0;
+}
+
+int cuPointerGetAttribute(void *ordinal, int attribute, uint64_t address) {
+    *(int *)ordinal = 0;
+    return 0;
+}
+#pragma GCC visibility pop

@@ -1,0 +1,6 @@
+"""`@kfarm.autotune`: CUDA source as a Python function that tunes itself on first use."""
+
+from .decorator import Autotuned, autotune
+from .launch import Launch, cdiv
+
+__all__ = ["Autotuned", "Launch", "autotune", "cdiv"]

@@ -1,0 +1,182 @@
+"""Reads the arrays of any library.
+
+A reader gives an array's address and its layout: a hashable tuple that is cheap to get, and that
+`describe` makes sense of when it is first seen. PyTorch and CuPy have readers of their own, as
+exporting an array takes longer than launching a kernel."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+import math
+import sys
+from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
+from typing import IO, Any, Callable, NamedTuple, Optional
+
+from .._abi import fields
+from .._errors import ArgumentError
+from . import driver, dtypes
+from .dtypes import Dtype
+
+HOST = -1
+LEGACY_STREAM = 1  # how both protocols name stream 0
+DLPACK_GPU_DEVICES = (2, 13)  # CUDA, and CUDA's managed memory
+FULL_ALIGN, VECTOR_ALIGN = 256, 16
+CHUNK_BYTES = 64 << 20
+
+# The device, the dtype, the shape, the strides or None, and whether those count bytes.
+Layout = tuple[int, Any, tuple[int, ...], Optional[tuple[int, ...]], bool]
+
+
+class Reader(NamedTuple):
+    read: Callable[[Any, int], tuple[int, Layout]]  # of an array, for use on a stream
+    current_stream: Callable[[Any], int | None]
+
+
+def _torch_reader(torch: Any) -> Reader:
+    raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+    stream_of = raw_stream or (lambda device: torch.cuda.current_stream(device).cuda_stream)
+
+    def read(tensor: Any, _: int) -> tuple[int, Layout]:
+        device = tensor.get_device() if tensor.is_cuda else HOST
+        return tensor.data_ptr(), (device, tensor.dtype, tensor.shape, tensor.stride(), False)
+
+    return Reader(read, lambda tensor: stream_of(tensor.get_device()) if tensor.is_cuda else None)
+
+
+def _cupy_reader(cupy: Any) -> Reader:
+    def read(array: Any, _: int) -> tuple[int, Layout]:
+        data = array.data
+        return data.ptr, (data.device_id, array.dtype, array.shape, array.strides, True)
+
+    return Reader(read, lambda array: cupy.cuda.get_current_stream(array.data.device_id).ptr)
+
+
+class _DLTensor(ctypes.Structure):
+    _fields_ = fields(
+        (c_void_p, "data"),
+        (c_int32, "device_type device ndim"),
+        (c_uint8, "code bits"),
+        (c_uint16, "lanes"),
+        (POINTER(c_int64), "shape strides"),
+        (c_uint64, "byte_offset"),
+    )
+
+
+_capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _read_dlpack(array: Any, stream: int) -> tuple[int, Layout]:
+    on_gpu = array.__dlpack_device__()[0] in DLPACK_GPU_DEVICES
+    # The capsule is not consumed, so its maker frees it. The array keeps the memory.
+    capsule = array.__dlpack__(stream=stream or LEGACY_STREAM) if on_gpu else array.__dlpack__()
+    tensor = _DLTensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+    code = (tensor.code, tensor.bits, tensor.lanes)
+    dtype = dtypes.BY_DLPACK.get(code) or f"DLPack's {code}"
+    shape = tuple(tensor.shape[: tensor.ndim])
+    strides = tuple(tensor.strides[: tensor.ndim]) if tensor.strides else None
+    address = (tensor.data or 0) + tensor.byte_offset
+    return address, (tensor.device if on_gpu else HOST, dtype, shape, strides, False)
+
+
+def _from_interface(interface: dict[str, Any], device: int) -> tuple[int, Layout]:
+    dtype = interface["typestr"] if interface.get("mask") is None else "a masked one"
+    strides = interface.get("strides")
+    layout = (device, dtype, tuple(interface["shape"]), strides and tuple(strides), True)
+    return interface["data"][0] or 0, layout
+
+
+def _read_cuda_interface(array: Any, stream: int) -> tuple[int, Layout]:
+    interface = array.__cuda_array_interface__
+    address, theirs = interface["data"][0], interface.get("stream")
+    device = driver.device_of(address) if address else 0
+    if theirs not in (None, stream or LEGACY_STREAM):
+        driver.synchronize(device, theirs)
+    return _from_interface(interface, device)
+
+
+def _find_reader(value: Any) -> Reader | None:
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and isinstance(value, torch.Tensor):
+        return _torch_reader(torch)
+    if cupy and isinstance(value, cupy.ndarray):
+        return _cupy_reader(cupy)
+    if hasattr(type(value), "__array_interface__") and hasattr(type(value), "__len__"):
+        return Reader(lambda array, _: _from_interface(array.__array_interface__, HOST), _no_stream)
+    if hasattr(value, "__dlpack__"):
+        return Reader(_read_dlpack, _no_stream)
+    if hasattr(value, "__cuda_array_interface__"):
+        return Reader(_read_cuda_interface, lambda a: a.__cuda_array_interface__.get("stream"))
+    return None
+
+
+def _no_stream(_: Any) -> None:
+    return None
+
+
+_readers: dict[type, Reader | None] = {}
+
+
+def reader_of(value: Any) -> Reader | None:
+    """None for what is not an array."""
+    try:
+        return _readers[type(value)]
+    except KeyError:
+        return _readers.setdefault(type(value), _find_reader(value))
+
+
+def _row_major(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(max(size, 1) for size in shape[i + 1 :]) for i in range(len(shape)))
+
+
+class Array(NamedTuple):
+    address: int
+    device: int
+    dtype: Dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements
+
+    @property
+    def align(self) -> int:
+        """In a few classes only, since each is tuned apart."""
+        if self.address % FULL_ALIGN == 0:
+            return FULL_ALIGN
+        return min(self.address & -self.address, VECTOR_ALIGN)
+
+    def save(self, file: IO[bytes], stream: int) -> None:
+        """Writes the elements in row-major order."""
+        total = math.prod(self.shape) * self.dtype.size
+        pairs = zip(self.shape, self.strides, _row_major(self.shape))
+        if total == 0 or all(size == 1 or stride == dense for size, stride, dense in pairs):
+            for at in range(0, total, CHUNK_BYTES):
+                file.write(self._fetch(at, min(CHUNK_BYTES, total - at), stream))
+            return
+        span = 1 + sum((size - 1) * stride for size, stride in zip(self.shape, self.strides))
+        data: Any = memoryview(self._fetch(0, span * self.dtype.size, stream))
+        elements = data.cast(dtypes.BY_NAME[f"u{8 * self.dtype.size}"].pack)
+        *outer, (count, step) = zip(self.shape, self.strides)
+        for offsets in itertools.product(*([i * by for i in range(n)] for n, by in outer)):
+            at = sum(offsets)
+            row = elements[at : at + (count - 1) * step + 1 : step or 1].tobytes()
+            file.write(row if step else row * count)
+
+    def _fetch(self, offset: int, size: int, stream: int) -> bytes | bytearray:
+        if self.device == HOST:
+            return bytes((ctypes.c_char * size).from_address(self.address + offset))
+        return driver.download(self.device, stream, self.address + offset, size)
+
+
+def describe(what: str, address: int, layout: Layout) -> Array:
+    device, spelling, shape, strides, in_bytes = layout
+    dtype, shape = dtypes.find(spelling), tuple(shape)
+    if not dtype:
+        raise ArgumentError(f"{what} has a dtype that kfarm does not know: {spelling}")
+    unit = dtype.size if in_bytes else 1
+    if strides and any(stride < 0 or stride % unit for stride in strides):
+        raise ArgumentError(f"{what} has strides {strides}, which are negative or split elements")
+    if address % dtype.size:
+        raise ArgumentError(f"{what} is not aligned to the {dtype.size} bytes of its elements")
+    counted = tuple(stride // unit for stride in strides) if strides else _row_major(shape)
+    return Array(address, device, dtype, shape, counted)

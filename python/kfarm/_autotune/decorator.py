@@ -1,0 +1,199 @@
+"""The decorator, and the quick path of a call whose layouts have been seen before."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+import weakref
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Callable, NamedTuple
+
+from .._errors import ArgumentError
+from .._results import Result
+from .._spec import Path
+from .._tuning import Tuning
+from .arrays import FULL_ALIGN, reader_of
+from .call import Call, Choice
+from .definition import Config, Configs, Definition, Reference, home_of, list_configs, program_of
+from .launch import Launch, Launcher
+
+MOST_PLANS = 4096
+
+
+class Plan(NamedTuple):
+    choice: Choice
+    config: Config
+    keywords: Config  # for the function
+    launcher: Launcher
+
+
+def _stream_handle(stream: Any, args: tuple[Any, ...]) -> int:
+    if stream is None:
+        for value in args:
+            reader = reader_of(value)
+            current = reader.current_stream(value) if reader else None
+            if current is not None:
+                return current
+        return 0
+    if hasattr(stream, "cuda_stream") or hasattr(stream, "ptr"):
+        stream = stream.cuda_stream if hasattr(stream, "cuda_stream") else stream.ptr
+    elif hasattr(stream, "__cuda_stream__"):
+        stream = stream.__cuda_stream__()[1]
+    if not isinstance(stream, int):
+        raise ArgumentError(f"stream must be a CUDA stream or its handle, not {stream!r}")
+    return stream
+
+
+class Autotuned:
+    """A kernel that `autotune` made. Calling it queues one launch of the best config."""
+
+    def __init__(self, definition: Definition) -> None:
+        functools.update_wrapper(self, definition.function)
+        self._definition = definition
+        self._keyed = [name in (definition.key or ()) for name in definition.names]
+        self._forget()
+        _made.add(self)
+
+    def _forget(self) -> None:
+        self._lock = threading.RLock()
+        self._plans: dict[tuple[Any, ...], Plan] = {}
+        self._choices: dict[tuple[int, str], Choice] = {}
+        self._last: Plan | None = None
+
+    @property
+    def best_config(self) -> Config | None:
+        """The config of the latest launch."""
+        return dict(self._last.config) if self._last else None
+
+    @property
+    def tuning(self) -> Tuning | None:
+        """The tuning that chose it. One that came from the store has only its winner."""
+        return self._last.choice.tuning if self._last else None
+
+    def __call__(self, *args: Any, stream: Any = None, **kwargs: Any) -> None:
+        definition = self._definition
+        constants: Config = {}
+        seen: list[Any] = []
+        if kwargs or definition.constants or len(args) != len(self._keyed):
+            args, constants = definition.bind(args, kwargs)
+            seen.append(repr(constants))  # 1, 1.0 and True are equal, but are other macros
+        handle = _stream_handle(stream, args)
+        values = []
+        for value, keyed in zip(args, self._keyed):
+            reader = reader_of(value)
+            if reader:
+                address, layout = reader.read(value, handle)
+                seen += layout, address % FULL_ALIGN
+                values.append(address)
+            else:
+                seen.append((value,) if keyed else value is None)
+                values.append(0 if value is None else value)
+        try:
+            plan: Plan | None = self._plans[tuple(seen)]
+        except (KeyError, TypeError):
+            plan = self._plan(Call(definition, args, constants, handle), tuple(seen))
+        if plan is None:
+            return
+        self._last = plan
+        if not plan.launcher(definition.function(*args, **plan.keywords), values, handle):
+            call = Call(definition, args, constants, handle)
+            call.check(plan.choice.parameters)
+            call.shape(plan.config)
+            raise ArgumentError("the launch or an argument is not of its type")
+
+    def tune(self, *args: Any, stream: Any = None, force: bool = False, **kwargs: Any) -> Tuning:
+        """Chooses the config for these arguments, and launches nothing on them. With `force`, it
+        measures again what is stored."""
+        args, constants = self._definition.bind(args, kwargs)
+        call = Call(self._definition, args, constants, _stream_handle(stream, args))
+        with self._lock:
+            choice = self._choices[call.device, call.key] = call.choose(force=force)
+            self._plans.clear()
+        return choice.tuning
+
+    def _plan(self, call: Call, seen: tuple[Any, ...]) -> Plan | None:
+        """None if there is nothing to launch, and so nothing to tune on."""
+        with self._lock:
+            choice = self._choices.get((call.device, call.key))
+            built: Result | None = call.build(choice.tuning.best) if choice else None
+            if not choice or not built or not built.ok:
+                if call.is_empty():
+                    return None
+                choice = self._choices[call.device, call.key] = call.choose()
+                built = choice.tuning.best
+            call.check(choice.parameters)
+            config = {name: built.config[name] for name in self._definition.configs[0]}
+            keywords = self._definition.keywords_of({**config, **call.constants})
+            plan = Plan(choice, config, keywords, Launcher(built, call.device, choice.parameters))
+            if len(self._plans) >= MOST_PLANS:
+                self._plans.clear()
+            self._plans[seen] = plan
+            return plan
+
+
+_made: weakref.WeakSet[Autotuned] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    # The parent's kernels belong to its context, and its locks may be held for ever.
+    for kernel in list(_made):
+        kernel._forget()
+
+
+os.register_at_fork(after_in_child=_after_fork)
+
+
+def _listed(items: Any) -> list[Any]:
+    return [items] if isinstance(items, (str, os.PathLike)) else list(items or ())
+
+
+def autotune(
+    configs: Configs,
+    key: Iterable[str] | None = None,
+    prune_configs_by: Mapping[str, Any] | None = None,
+    restore_value: Iterable[str] | None = None,
+    *,
+    source: Path | None = None,
+    code: str | None = None,
+    kernel: str | None = None,
+    options: Sequence[str] = (),
+    include: Sequence[Path] = (),
+    reference: Reference = None,
+    atol: float | None = None,
+    rtol: float | None = None,
+    mode: str = "cold",
+    settings: Mapping[str, Any] | None = None,
+) -> Callable[[Callable[..., Launch]], Autotuned]:
+    """Makes a CUDA kernel callable, and tunes it on first use. See docs/python.md.
+
+        @kfarm.autotune(configs={"BLOCK": [128, 256, 512]}, key=["n"], source="scale.cu")
+        def scale(y, x, n, *, BLOCK):
+            return kfarm.Launch(grid=kfarm.cdiv(n, BLOCK), block=BLOCK)
+
+    The function's positional parameters are the kernel's. Its keyword-only ones are a config's
+    values, or else compile-time constants that the caller gives.
+    """
+
+    def decorate(function: Callable[..., Launch]) -> Autotuned:
+        program = {
+            **program_of(function, source, code),
+            "kernel": kernel or function.__name__,
+            "options": _listed(options),
+            "include": [str(home_of(function) / folder) for folder in _listed(include)],
+        }
+        definition = Definition(
+            function=function,
+            configs=list_configs(configs),
+            key=None if key is None else _listed(key),
+            pruning=prune_configs_by or {},
+            restore=_listed(restore_value),
+            reference=reference,
+            program=program,
+            tolerances={"atol": atol, "rtol": rtol},
+            mode=mode,
+            settings=settings or {},
+        )
+        return Autotuned(definition)
+
+    return decorate

@@ -1,0 +1,80 @@
+"""The few driver calls that reading a caller's arrays takes. Launches go through libkfarm."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import os
+from collections.abc import Iterator
+from ctypes import byref, c_char_p, c_int, c_size_t, c_uint64, c_void_p
+from typing import Any
+
+from .._errors import Error, MachineError
+from .._library import decode
+
+POINTER_DEVICE_ORDINAL = 9
+
+
+@functools.cache
+def _driver() -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(os.environ.get("KFARM_DRIVER") or "libcuda.so.1")
+    except OSError as error:
+        raise MachineError(f"no GPU: found no NVIDIA driver: {error}") from None
+
+
+def _call(name: str, *arguments: Any) -> None:
+    result = getattr(_driver(), name)(*arguments)
+    if result:
+        text = c_char_p()
+        _driver().cuGetErrorString(result, byref(text))
+        raise Error(f"{name} failed: {decode(text.value) or result}")
+
+
+@functools.cache
+def _primary_context(ordinal: int) -> c_void_p:
+    device, context = c_int(), c_void_p()
+    _call("cuInit", 0)
+    _call("cuDeviceGet", byref(device), ordinal)
+    _call("cuDevicePrimaryCtxRetain", byref(context), device)
+    return context
+
+
+@contextlib.contextmanager
+def _entered(device: int) -> Iterator[None]:
+    context, previous = _primary_context(device), c_void_p()
+    _call("cuCtxGetCurrent", byref(previous))
+    _call("cuCtxSetCurrent", context)
+    try:
+        yield
+    finally:
+        _call("cuCtxSetCurrent", previous)
+
+
+def device_of(address: int) -> int:
+    ordinal = c_int()
+    _call("cuPointerGetAttribute", byref(ordinal), POINTER_DEVICE_ORDINAL, c_uint64(address))
+    return ordinal.value
+
+
+def is_capturing(device: int, stream: int) -> bool:
+    status = c_int()
+    with _entered(device):
+        _call("cuStreamIsCapturing", c_void_p(stream), byref(status))
+    return status.value != 0
+
+
+def synchronize(device: int, stream: int) -> None:
+    with _entered(device):
+        _call("cuStreamSynchronize", c_void_p(stream))
+
+
+def download(device: int, stream: int, address: int, size: int) -> bytearray:
+    """The bytes as they are once the stream's work so far is done."""
+    data = bytearray(size)
+    target = (ctypes.c_char * size).from_buffer(data)
+    with _entered(device):
+        _call("cuMemcpyDtoHAsync_v2", target, c_uint64(address), c_size_t(size), c_void_p(stream))
+        _call("cuStreamSynchronize", c_void_p(stream))
+    return data
