@@ -36,6 +36,7 @@ LIBRARIES = {
 }
 # The parts of `make dist` that run. A wheel cannot hold links.
 SHIPPED = ("bin/*", "lib/libkfarm.so.*", "lib/kfarm/*", "share/kfarm/**/*")
+WHEEL = "Wheel-Version: 1.0\nGenerator: kfarm\nRoot-Is-Purelib: false\n"
 
 
 def _output(*command: str | Path) -> str:
@@ -125,7 +126,7 @@ def _write_wheel(folder: str, files: Mapping[str, Path | str]) -> str:
         **files,
         f"{info}/LICENSE": ROOT / "LICENSE",
         f"{info}/METADATA": _metadata(project),
-        f"{info}/WHEEL": f"Wheel-Version: 1.0\nGenerator: kfarm\nRoot-Is-Purelib: false\nTag: {tag}\n",
+        f"{info}/WHEEL": f"{WHEEL}Tag: {tag}\n",
         f"{info}/entry_points.txt": f"[console_scripts]\n{scripts}",
     }
     with zipfile.ZipFile(Path(folder, wheel_name), "w") as wheel:

@@ -91,7 +91,7 @@ class Call:
         return device
 
     def _make_key(self) -> str:
-        """All that selects a winner. One that suits an aligned, dense array may fault on another."""
+        """All that selects a winner. One for an aligned, dense array may fault on another."""
         keyed = self.arrays if self.definition.key is None else self.definition.key
         parts: list[Any] = [self.constants, self.configs]
         for name, value in self.named.items():
@@ -191,7 +191,7 @@ class Call:
             if stored.winners:
                 return Choice(parameters, stored)
         if isinstance(given.reference, (str, Mapping)):
-            own = (
+            own: Mapping[str, Any] = (
                 {"kernel": given.reference} if isinstance(given.reference, str) else given.reference
             )
             spec["reference"] = {**own, "params": {**probed.config, **own.get("params", {})}}
