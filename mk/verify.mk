@@ -69,7 +69,7 @@ lint-tidy: all
 	printf '%s\n' $(C_SOURCES) | xargs -P $$(nproc) -I {} clang-tidy --quiet {} -- -std=c11 \
 		-fno-caret-diagnostics $(INCLUDES) -DTEST_BUILD_DIR='"build"' -DTEST_SOURCE_DIR='"."'
 
-DIST_SOURCES := $(wildcard tests bench examples python pytest.ini)
+DIST_SOURCES := $(wildcard tests bench examples python pytest.ini worker/device)
 
 # The relocatable layout, with all that tests/run-gpu and bench/ need on a machine that cannot
 # build: DIST/source/tests/run-gpu finds the rest.
