@@ -2,13 +2,22 @@
 #ifndef FARM_SWEEP_SWEEP_H
 #define FARM_SWEEP_SWEEP_H
 
-#include "base/error.h"
 #include "kfarm.h"
+#include "protocol/compile.h"
 
 /* A sweep also builds the reference kernel of each problem that it has a point of, ahead of the
  * configs and outside its counts. This waits for one, like kfarm_sweep_result. The result's
  * `point` is the one to give spec_reference_shape. */
 kfarm_status sweep_reference(kfarm_sweep *sweep, size_t problem, const char *arch,
                              int64_t timeout_ms, kfarm_result *result);
+
+/* The program as the farm compiles it: with the options that its settings add. */
+struct program sweep_program(kfarm_farm *farm, const struct program *program, struct arena *arena);
+/* The caches that the farm searches, in order. The last is the one it writes to. */
+bool sweep_layers(kfarm_farm *farm, struct arena *arena, struct strings *layers,
+                  struct error *error);
+/* The architectures in `list`, or if that is null the setting's, or else the GPU's. */
+bool sweep_archs(kfarm_farm *farm, const char *list, struct arena *arena, struct strings *archs,
+                 struct error *error);
 
 #endif

@@ -1,0 +1,23 @@
+/* Decides which compiles look for a twin first. A look costs a run of the front end, and a find
+ * saves the rest of a compile, so a sweep looks only while that pays. */
+#ifndef FARM_SWEEP_PACE_H
+#define FARM_SWEEP_PACE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Zeroed is a sweep that has not begun. */
+struct pace {
+    int64_t jobs;
+    int64_t scouts; /* the first jobs, which look whatever it costs */
+    int64_t asked;  /* jobs that were told to look */
+    int64_t looks, look_us, twins;
+    int64_t compiles, compile_us;
+};
+
+/* Call it once for each job, as it starts. */
+bool pace_should_look(struct pace *pace);
+/* A time is 0 if that stage did not run. */
+void pace_record(struct pace *pace, int64_t look_us, int64_t compile_us, bool found_twin);
+
+#endif

@@ -1,0 +1,113 @@
+/* Sorts a sweep's items into followers, hits and misses. */
+#include "base/clock.h"
+#include "cache/key.h"
+#include "farm/sweep/state.h"
+
+bool resolve_variant(const kfarm_sweep *sweep, const struct item *item, struct arena *arena,
+                     struct variant *variant, struct error *error) {
+    if (item->target->is_reference)
+        return spec_reference_variant(sweep->spec, item->problem, item->result.point, arena,
+                                      variant, error);
+    return spec_variant(sweep->spec, item->result.point, arena, variant, error);
+}
+
+static bool set_key(const kfarm_sweep *sweep, struct item *item, struct error *error) {
+    struct arena arena = {0};
+    struct variant variant;
+    bool ok = resolve_variant(sweep, item, &arena, &variant, error);
+    if (ok)
+        item->key = key_config(&item->target->lookup.family, &variant,
+                               key_macros(&variant, item->target->scan, &arena));
+    arena_free(&arena);
+    return ok;
+}
+
+/* References never lead or follow configs, as they are outside the counts. */
+static bool find_leaders(const kfarm_sweep *sweep, struct item_list items,
+                         struct item_list *leaders, struct error *error) {
+    struct map last_of[2] = {0};
+    bool ok = true;
+    for (size_t i = 0; i < items.count && ok; i++) {
+        struct item *item = items.items[i];
+        item->follower = NULL;
+        ok = set_key(sweep, item, error);
+        struct map_entry *entry =
+            map_put(&last_of[item->target->is_reference], &item->key, sizeof item->key);
+        if (entry->value)
+            ((struct item *)entry->value)->follower = item;
+        else
+            ARRAY_PUSH(*leaders, item);
+        entry->value = item;
+    }
+    map_free(&last_of[0]);
+    map_free(&last_of[1]);
+    return ok;
+}
+
+static void settle_hit(kfarm_sweep *sweep, struct item *item, const struct found *found) {
+    const struct artifact *entry = &found->artifact;
+    struct digest_hex binary = digest_hex(&entry->binary);
+    kfarm_result result = {.outcome =
+                               entry->rejected ? KFARM_OUTCOME_COMPILE_ERROR : KFARM_OUTCOME_OK,
+                           .origin = KFARM_ORIGIN_CACHED,
+                           .artifact = found->path,
+                           .symbol = entry->symbol,
+                           .log = entry->log,
+                           .binary = binary.text,
+                           .worker = -1};
+    result_set_resources(&result, &entry->resources);
+    settle(sweep, item, &result);
+}
+
+/* Leaves only the misses in the list. */
+static void take_hits(kfarm_sweep *sweep, struct item_list *leaders) {
+    for (size_t i = 0; i < sweep->target_count; i++)
+        lookup_refresh(&sweep->targets[i].lookup);
+    struct found found = {0};
+    size_t misses = 0;
+    for (size_t i = 0; i < leaders->count; i++) {
+        struct item *item = leaders->items[i];
+        if (lookup_find(&item->target->lookup, &item->key, &found))
+            settle_hit(sweep, item, &found);
+        else
+            leaders->items[misses++] = item;
+    }
+    leaders->count = misses;
+    found_free(&found);
+    pthread_mutex_lock(&sweep->lock);
+    for (size_t i = 0; i < sweep->target_count; i++) {
+        sweep->summary.damaged += sweep->targets[i].lookup.damaged;
+        sweep->targets[i].lookup.damaged = 0;
+    }
+    pthread_mutex_unlock(&sweep->lock);
+}
+
+static bool take_misses(kfarm_sweep *sweep, struct item_list misses, struct error *error) {
+    bool needs_compiler = false;
+    for (size_t i = 0; i < misses.count; i++)
+        needs_compiler |= !misses.items[i]->target->is_reference;
+    if (sweep->toolchain->nvrtc && !sweep->options.cache_only)
+        return !misses.count || job_queue_all(sweep, misses, error);
+    if (needs_compiler && !sweep->options.cache_only) {
+        *error = sweep->no_compiler;
+        return false;
+    }
+    for (size_t i = 0; i < misses.count; i++)
+        settle_as(sweep, misses.items[i], KFARM_OUTCOME_MISSING, "not in the cache");
+    return true;
+}
+
+bool resolve_items(kfarm_sweep *sweep, struct item_list items, struct error *error) {
+    const struct settings *settings = farm_settings(sweep->farm);
+    int64_t started_us = clock_now_us();
+    struct item_list leaders = {0};
+    bool ok = find_leaders(sweep, items, &leaders, error);
+    if (ok && (sweep->options.cache_only || !(settings->always_compile || settings->dump_dir)))
+        take_hits(sweep, &leaders);
+    farm_trace(sweep->farm, "cache", "look up", -1, started_us, clock_now_us());
+    farm_log(sweep->farm, KFARM_LOG_DEBUG, "%s: %zu to build", kfarm_spec_path(sweep->spec),
+             leaders.count);
+    ok = ok && take_misses(sweep, leaders, error);
+    free(leaders.items);
+    return ok;
+}

@@ -1,0 +1,103 @@
+/* A sweep's insides, shared by the files of this folder. */
+#ifndef FARM_SWEEP_STATE_H
+#define FARM_SWEEP_STATE_H
+
+#include <pthread.h>
+#include <sys/types.h>
+
+#include "cache/lookup.h"
+#include "farm/core/farm.h"
+#include "farm/spec/spec.h"
+#include "farm/sweep/pace.h"
+#include "farm/sweep/sweep.h"
+
+/* The spec's kernel, or its reference, on one architecture. */
+struct target {
+    bool is_reference;
+    const char *arch;
+    const struct program *program;
+    const struct scan *scan;
+    struct lookup lookup;
+};
+
+/* One result to be had. Of the items with one key, the first leads and the others follow it. */
+struct item {
+    kfarm_result result;
+    struct target *target;
+    size_t problem;
+    struct digest key;
+    struct item *follower;
+};
+
+struct item_list {
+    struct item **items;
+    size_t count, capacity;
+};
+
+struct kfarm_sweep {
+    kfarm_farm *farm;
+    kfarm_spec *spec;
+    pid_t owner;
+    kfarm_sweep_options options; /* without its pointers to arrays and strings */
+    int64_t started_us;
+
+    /* Set while it is submitted. Only one thread at a time resolves, and so reads files. */
+    struct arena plan;
+    struct strings layers;
+    const struct toolchain *toolchain;
+    struct error no_compiler;
+    struct snapshot snapshot;
+    struct program programs[2]; /* the kernel's and the reference's */
+    struct scan scans[2];
+    struct target *targets;
+    size_t target_count;
+    struct item *items, *references; /* references go by problem, then by architecture */
+    size_t count, reference_count, arch_count;
+    struct pool *pool;
+    const char *spare_dir;
+    int64_t workers_before;
+
+    pthread_mutex_t callback_lock;
+    pthread_mutex_t lock; /* for the results, and everything below */
+    pthread_cond_t changed;
+    struct arena strings;
+    kfarm_summary summary;
+    size_t *order; /* indexes of the finished results; the first `given` have been handed out */
+    size_t given;
+    int ready_fd;
+    size_t jobs;  /* that the pool has */
+    size_t holds; /* jobs, and threads that may add some; at 0 the sweep is done */
+    bool references_retried, is_cancelled, is_done;
+    struct error error;
+    struct pace pace;
+};
+
+/* resolve.c */
+
+bool resolve_variant(const kfarm_sweep *sweep, const struct item *item, struct arena *arena,
+                     struct variant *variant, struct error *error);
+/* Settles the items that the cache has and queues the rest. The caller has a hold. */
+bool resolve_items(kfarm_sweep *sweep, struct item_list items, struct error *error);
+
+/* job.c */
+
+bool job_queue_all(kfarm_sweep *sweep, struct item_list leaders, struct error *error);
+
+/* settle.c */
+
+/* Gives a leader and its followers their result, of which the strings are copied. */
+void settle(kfarm_sweep *sweep, struct item *leader, const kfarm_result *result);
+void settle_as(kfarm_sweep *sweep, struct item *leader, kfarm_outcome outcome, const char *log);
+/* Cancels the sweep, with an error for kfarm_sweep_wait or with none. */
+void settle_stop(kfarm_sweep *sweep, const struct error *error);
+/* Drops a hold. After the last one, the sweep may be freed at any moment. */
+void settle_release(kfarm_sweep *sweep);
+void result_set_resources(kfarm_result *result, const struct resources *resources);
+
+/* override.c */
+
+/* Points a good result at the image in the override folder, if there is one for the item. */
+void override_apply(kfarm_sweep *sweep, const struct item *item, struct arena *arena,
+                    kfarm_result *result);
+
+#endif

@@ -1,0 +1,186 @@
+/* kfarm_submit: lays out a sweep's targets and items. */
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "cache/key.h"
+#include "farm/api/api.h"
+#include "farm/sweep/state.h"
+
+struct program sweep_program(kfarm_farm *farm, const struct program *program, struct arena *arena) {
+    const struct settings *settings = farm_settings(farm);
+    const char **added = arena_alloc(arena, settings->ptxas_options.count + 1, sizeof *added);
+    size_t count = 0;
+    for (; count < settings->ptxas_options.count; count++)
+        added[count] =
+            arena_printf(arena, "--ptxas-options=%s", settings->ptxas_options.items[count]);
+    /* NVRTC refuses an option given twice, and the spec's own choice stands. */
+    if ((settings->debug || settings->line_info) && !key_has_debug_info(program))
+        added[count++] = settings->debug ? "--device-debug" : "--generate-line-info";
+    struct program built = *program;
+    built.options = strings_concat(arena, program->options, (struct strings){added, count});
+    return built;
+}
+
+bool sweep_layers(kfarm_farm *farm, struct arena *arena, struct strings *layers,
+                  struct error *error) {
+    const struct settings *settings = farm_settings(farm);
+    const char *dir = farm_cache_dir(farm, error);
+    *layers = strings_concat(arena, settings->cache ? settings->prebuilt : (struct strings){0},
+                             (struct strings){&dir, 1});
+    return dir != NULL;
+}
+
+static bool is_arch(const char *name) {
+    size_t digits = text_starts_with(name, "sm_") ? strspn(name + 3, "0123456789") : 0;
+    const char *suffix = digits ? name + 3 + digits : "?";
+    return !*suffix || strcmp(suffix, "a") == 0 || strcmp(suffix, "f") == 0;
+}
+
+bool sweep_archs(kfarm_farm *farm, const char *list, struct arena *arena, struct strings *archs,
+                 struct error *error) {
+    struct strings given = list ? text_split(arena, list, ", ") : farm_settings(farm)->arch;
+    const char *gpu = given.count ? NULL : farm_gpu_arch(farm, error);
+    if (gpu)
+        given = (struct strings){&gpu, 1};
+    *archs = (struct strings){0};
+    for (size_t i = 0; i < given.count; i++) {
+        if (!is_arch(given.items[i]))
+            return error_set(error, ERROR_INPUT, "\"%s\" is not an architecture such as sm_90",
+                             given.items[i]);
+        if (!strings_contain(*archs, given.items[i]))
+            *archs = strings_concat(arena, *archs, (struct strings){&given.items[i], 1});
+    }
+    return archs->count > 0;
+}
+
+static void make_targets(kfarm_sweep *sweep, struct strings archs) {
+    const struct program *programs[] = {spec_program(sweep->spec),
+                                        spec_reference_program(sweep->spec)};
+    sweep->arch_count = archs.count;
+    sweep->targets = arena_alloc(&sweep->plan, 2 * archs.count, sizeof *sweep->targets);
+    for (size_t p = 0; p < COUNT_OF(programs) && programs[p]; p++) {
+        sweep->programs[p] = sweep_program(sweep->farm, programs[p], &sweep->plan);
+        struct search search = {&sweep->snapshot, &sweep->programs[p], sweep->toolchain};
+        scan_program(&sweep->scans[p], &search);
+        for (size_t a = 0; a < archs.count; a++)
+            sweep->targets[sweep->target_count++] =
+                (struct target){.is_reference = p == 1,
+                                .arch = archs.items[a],
+                                .program = search.program,
+                                .scan = &sweep->scans[p],
+                                .lookup = {.search = search,
+                                           .layers = sweep->layers,
+                                           .family = key_family(search.program, archs.items[a])}};
+    }
+}
+
+static struct item make_item(struct target *target, size_t index, size_t problem, size_t point) {
+    return (struct item){.result = {.size = sizeof(kfarm_result),
+                                    .index = index,
+                                    .point = point,
+                                    .arch = target->arch,
+                                    .artifact = "",
+                                    .symbol = "",
+                                    .log = "",
+                                    .binary = "",
+                                    .worker = -1},
+                         .target = target,
+                         .problem = problem};
+}
+
+static void add_point(kfarm_sweep *sweep, size_t point, struct item_list *list) {
+    size_t problem = spec_problem_of(sweep->spec, point);
+    for (size_t a = 0; a < sweep->arch_count; a++, sweep->count++) {
+        size_t index = problem * sweep->arch_count + a;
+        if (sweep->reference_count && !sweep->references[index].target) {
+            sweep->references[index] = make_item(&sweep->targets[sweep->arch_count + a], index,
+                                                 problem, SPEC_FIRST_CONFIG);
+            ARRAY_PUSH(*list, &sweep->references[index]);
+        }
+        sweep->items[sweep->count] = make_item(&sweep->targets[a], sweep->count, problem, point);
+        ARRAY_PUSH(*list, &sweep->items[sweep->count]);
+    }
+}
+
+static bool make_items(kfarm_sweep *sweep, const kfarm_sweep_options *options,
+                       struct item_list *list, struct error *error) {
+    const struct settings *settings = farm_settings(sweep->farm);
+    size_t all = kfarm_spec_point_count(sweep->spec);
+    size_t first = options->points ? 0 : (size_t)settings->shard_index;
+    size_t step = options->points ? 1 : (size_t)settings->shard_count;
+    size_t end = options->points ? options->point_count : all;
+    size_t most = (end / step + 1) * sweep->arch_count;
+    if (spec_reference_program(sweep->spec))
+        sweep->reference_count = kfarm_spec_problem_count(sweep->spec) * sweep->arch_count;
+    sweep->items = calloc(most, sizeof *sweep->items);
+    sweep->order = calloc(most, sizeof *sweep->order);
+    sweep->references = calloc(sweep->reference_count + 1, sizeof *sweep->references);
+    if (!sweep->items || !sweep->order || !sweep->references)
+        return error_set(error, ERROR_MACHINE, "there is not enough memory for %zu results", most);
+    for (size_t i = first; i < end; i += step) {
+        size_t point = options->points ? options->points[i] : i;
+        if (point >= all)
+            return error_set(error, ERROR_INPUT, "point %zu is not one of the spec's %zu", point,
+                             all);
+        add_point(sweep, point, list);
+    }
+    sweep->summary.configs = sweep->count;
+    return true;
+}
+
+static bool start(kfarm_sweep *sweep, const kfarm_sweep_options *options, struct error *error) {
+    struct strings archs;
+    if (!sweep_archs(sweep->farm, options->arch, &sweep->plan, &archs, error) ||
+        !sweep_layers(sweep->farm, &sweep->plan, &sweep->layers, error))
+        return false;
+    sweep->toolchain = farm_toolchain(sweep->farm, &sweep->no_compiler);
+    sweep->summary.damaged = farm_take_damaged(sweep->farm);
+    make_targets(sweep, archs);
+    struct item_list list = {0};
+    bool ok = make_items(sweep, options, &list, error) && resolve_items(sweep, list, error);
+    free(list.items);
+    return ok;
+}
+
+static kfarm_sweep *create(kfarm_farm *farm, const kfarm_spec *spec, kfarm_sweep_options options) {
+    kfarm_sweep *sweep = mem_zeroed(1, sizeof *sweep);
+    options.arch = NULL;
+    options.points = NULL;
+    options.cache_only |= farm_settings(farm)->cache_only;
+    *sweep = (kfarm_sweep){.farm = farm_retain(farm),
+                           .spec = spec_retain(spec),
+                           .owner = getpid(),
+                           .options = options,
+                           .started_us = clock_now_us(),
+                           .ready_fd = -1,
+                           .holds = 1};
+    pthread_mutex_init(&sweep->lock, NULL);
+    pthread_mutex_init(&sweep->callback_lock, NULL);
+    clock_cond_init(&sweep->changed);
+    return sweep;
+}
+
+kfarm_status kfarm_submit(kfarm_farm *farm, const kfarm_spec *spec,
+                          const kfarm_sweep_options *options, kfarm_sweep **sweep) {
+    API_REQUIRE(sweep);
+    *sweep = NULL;
+    API_REQUIRE(farm);
+    API_REQUIRE(spec);
+    struct error error = {0};
+    kfarm_sweep_options ours;
+    if (!farm_usable(farm, &error) || !api_read_struct(&ours, sizeof ours, options, &error))
+        return api_fail(&error);
+    kfarm_sweep *made = create(farm, spec, ours);
+    bool ok = start(made, &ours, &error);
+    if (!ok) {
+        made->options.on_result = NULL; /* no job is queued before the last thing that can fail */
+        settle_stop(made, &error);
+    }
+    settle_release(made);
+    if (!ok) {
+        kfarm_sweep_free(made);
+        return api_fail(&error);
+    }
+    *sweep = made;
+    return KFARM_OK;
+}
