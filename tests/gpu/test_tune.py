@@ -1,11 +1,19 @@
 """`kfarm tune` on a real GPU."""
 
+import ctypes
 import shutil
 
 import pytest
 from tune_cases import ARGS, TuneCases, column, tune, winner, write_spec
 
-pytestmark = pytest.mark.usefixtures("gpu")
+
+@pytest.fixture(scope="module", autouse=True)
+def gpu():
+    try:
+        if ctypes.CDLL("libcuda.so.1").cuInit(0) != 0:
+            pytest.skip("there is no GPU")
+    except OSError:
+        pytest.skip("there is no GPU driver")
 
 
 class TestOnARealGpu(TuneCases):
@@ -37,6 +45,9 @@ def test_a_winner_that_reads_past_its_input_fails_the_sanitizer(project):
         code, problems={"n": [64]}, params={"PAST": [0, 1]}, args=ARGS, grid=[1], block=[64]
     )
     assert winner(tune(project)) == {"PAST": 1}
+    done = project.run("tune", "--sanitize", code=None)
+    if done.returncode == 3 and "not supported" in done.stderr:
+        pytest.skip("compute-sanitizer does not support this machine")
     out = tune(project, "--sanitize")
     assert "Invalid __global__ read" in column(out, "message", "PAST")[1]
     assert winner(out) == {"PAST": 0}
