@@ -135,6 +135,25 @@ class KernelOptions(Sized):
     )
 
 
+class PoolOptions(Sized):
+    _fields_ = fields((POINTER(c_char_p), "argv env"))
+
+
+class JobOptions(Sized):
+    _fields_ = fields((c_char_p, "type data"), (c_size_t, "data_size"), (c_int, "priority"))
+
+
+class JobResult(Sized):
+    _fields_ = fields(
+        (c_int, "outcome"),
+        (c_void_p, "data"),
+        (c_size_t, "data_size"),
+        (c_char_p, "log"),
+        (c_int, "worker"),
+        (c_int64, "started_us finished_us"),
+    )
+
+
 class Status(c_int):
     """As a result type: raises unless the status is OK or PENDING."""
 
@@ -172,6 +191,12 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "artifact_image": (Status, c_char_p, OUT, POINTER(c_size_t)),
     "kernel_load": (Status, c_char_p, POINTER(KernelOptions), OUT),
     "kernel_launch": (Status, HANDLE, c_void_p, c_void_p, c_void_p, c_size_t),
+    "pool_create": (Status, HANDLE, POINTER(PoolOptions), OUT),
+    "pool_workers_started": (c_size_t, HANDLE),
+    "pool_free": (None, HANDLE),
+    "job_submit": (Status, HANDLE, POINTER(JobOptions), OUT),
+    "job_wait": (Status, HANDLE, c_int64, POINTER(JobResult)),
+    "job_free": (None, HANDLE),
     "timing_mode_name": (c_char_p, c_int),
     "tuning_create": (Status, HANDLE, HANDLE, POINTER(TuningOptions), OUT),
     "tuning_run": (Status, HANDLE),

@@ -7,6 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from c_example import check_autotuner
+from fake_gpu import use_fake_gpu
 
 pytestmark = pytest.mark.slow
 
@@ -51,6 +53,12 @@ def compiles_with(project, prefix):
     return any(project.cache.rglob("*.so"))
 
 
+def pkg_config(prefix, static):
+    env = {**os.environ, "PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
+    flags = run("pkg-config", "--cflags", "--libs", *["--static"] * static, "kfarm", env=env)
+    return (flags.replace("-lkfarm", "-l:libkfarm.a") if static else flags).split()
+
+
 @pytest.fixture
 def prefix(project, tmp_path):
     make(project, "install", f"DESTDIR={tmp_path}/stage", "PREFIX=/opt/kfarm")
@@ -67,12 +75,21 @@ def test_the_installed_command_compiles(project, prefix):
 @pytest.mark.parametrize("compiler", ["cc", "c++"])
 @pytest.mark.parametrize("static", [False, True])
 def test_pkg_config(project, prefix, compiler, static):
-    env = {**os.environ, "PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
-    flags = run("pkg-config", "--cflags", "--libs", *["--static"] * static, "kfarm", env=env)
-    flags = flags.replace("-lkfarm", "-l:libkfarm.a") if static else flags
-    run(compiler, "-Wall", "-Wextra", "-Werror", "host.c", *flags.split(), cwd=project.dir)
+    flags = pkg_config(prefix, static)
+    run(compiler, "-Wall", "-Wextra", "-Werror", "host.c", *flags, cwd=project.dir)
     env = {} if static else {"LD_LIBRARY_PATH": str(prefix / "lib")}
     assert run(project.dir / "a.out", env=env).strip() == version(project)
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_the_autotuner_example_runs_against_the_installation(project, prefix, static):
+    use_fake_gpu(project)
+    if (project.build / "cuda").is_dir():
+        project.env.setdefault("KFARM_CUDA_HOME", str(project.build / "cuda"))
+    if static:  # then nothing says where the installation is, but the PATH
+        project.env["PATH"] = f"{prefix}/bin:{project.env['PATH']}"
+    driver = project.env["KFARM_DRIVER"]
+    check_autotuner(project, [*pkg_config(prefix, static), f"-Wl,-rpath,{prefix}/lib", driver])
 
 
 @pytest.mark.skipif(not shutil.which("cmake"), reason="needs cmake")

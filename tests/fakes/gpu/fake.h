@@ -23,9 +23,13 @@ DRIVER_FUNCTIONS(X)
 #define X(name, ...) int name(__VA_ARGS__);
 NVML_FUNCTIONS(X)
 #undef X
+/* examples/autotuner needs these too. */
+int cuMemFreeHost(void *memory);
+int cuStreamDestroy_v2(void *stream);
 const char *nvmlErrorString(int result);
 #pragma GCC visibility pop
 
+enum { MAX_SHARED_BYTES = 232448 };
 enum { FAKE_BAD_IMAGE = 200, FAKE_NOT_FOUND = 500, FAKE_ILLEGAL_ADDRESS = 700 };
 
 extern double fake_now_us;

@@ -140,6 +140,8 @@ int cuFuncGetAttribute(int *value, int attribute, void *function) {
 }
 
 int cuFuncSetAttribute(void *function, int attribute, int value) {
+    if (value > MAX_SHARED_BYTES)
+        return CU_INVALID_VALUE;
     if (attribute == CU_FUNCTION_MAX_DYNAMIC_SHARED_BYTES)
         ((struct function *)function)->dynamic_shared_bytes = value;
     return 0;

@@ -97,7 +97,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
         [CU_DEVICE_BUS_BITS] = 5120,
         [CU_DEVICE_L2_BYTES] = 1 << 20,
         [CU_DEVICE_MAJOR] = 9,
-        [CU_DEVICE_MAX_SHARED_BYTES] = 232448,
+        [CU_DEVICE_MAX_SHARED_BYTES] = MAX_SHARED_BYTES,
         [CU_DEVICE_HAS_CLUSTERS] = 1,
     };
     *value = values[attribute];
@@ -169,6 +169,11 @@ int cuMemHostAlloc(void **memory, size_t bytes, unsigned flags) {
     return 0;
 }
 
+int cuMemFreeHost(void *memory) {
+    free(memory);
+    return 0;
+}
+
 int cuMemHostGetDevicePointer_v2(uint64_t *address, void *memory, unsigned flags) {
     *address = (uint64_t)memory;
     return 0;
@@ -195,6 +200,10 @@ int cuMemcpyHtoDAsync_v2(uint64_t to, const void *from, size_t bytes, void *stre
 
 int cuStreamCreate(void **stream, unsigned flags) {
     *stream = &fake_now_us;
+    return 0;
+}
+
+int cuStreamDestroy_v2(void *stream) {
     return 0;
 }
 
