@@ -23,11 +23,13 @@ static bool looks_like_library(const char *path, struct arena *arena) {
     return false;
 }
 
-/* Logs show the main source by its name alone. */
+/* Logs show the source, and the files in its folder, by relative paths. A toolkit can lie there
+ * too, in a virtualenv or a build folder. */
 static bool is_users(struct diagnostic_reader *reader, const char *file) {
     static char yes, no;
     if (file[0] != '/')
-        return !text_starts_with(file, "__nv");
+        return !text_starts_with(file, "__nv") && !strstr(file, "/nvidia/cu") &&
+               !strstr(file, "include/cccl/") && !strstr(file, "share/kfarm/include/");
     struct map_entry *entry = map_put(reader->libraries, file, strlen(file));
     if (!entry->value)
         entry->value = looks_like_library(file, reader->arena) ? &yes : &no;

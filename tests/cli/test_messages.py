@@ -37,7 +37,7 @@ def test_summary_table_and_json(project):
 
 
 def test_errors_are_grouped_by_cause_and_warnings_come_once(project):
-    header = project.write("limits.cuh", '\nstatic_assert(N != 1, "not one");')
+    project.write("limits.cuh", '\nstatic_assert(N != 1, "not one");')
     code = """#include "limits.cuh"
         static_assert(N < 3, "too big");
         __global__ void k(int *x) { int idle; *x = N; }"""
@@ -45,7 +45,10 @@ def test_errors_are_grouped_by_cause_and_warnings_come_once(project):
     for _ in ("cold", "warm"):
         text = project.run("precompile", *ARCH).stderr
         errors = [line for line in text.splitlines() if ": error: " in line]
-        assert [line.split(": ")[0] for line in errors] == ["k.cu:2", f"{header}:2"]
+        assert [os.path.basename(line.split(": ")[0]) for line in errors] == [
+            "k.cu:2",
+            "limits.cuh:2",
+        ]
         assert "in 3 configs, such as N=3 for sm_90" in text
         assert "in 1 config: N=1 for sm_90" in text
         assert text.count("k.cu:3: warning") == 1
