@@ -2,7 +2,9 @@
 
 #include <string.h>
 
-#include "cache/artifact.h"
+#include "cache/key.h"
+#include "cache/lookup.h"
+#include "farm/sweep/sweep.h"
 #include "farm/tune/stored.h"
 
 static struct digest method_digest(const kfarm_tuning *tuning) {
@@ -38,9 +40,29 @@ bool crown_is_for(const struct crown *crown, const struct device_info *device) {
            crown->device.sm_count == device->sm_count;
 }
 
+/* Whether the cache would give the crown's binary for the crown's own problem today. */
+static bool is_still_a_hit(kfarm_tuning *tuning, const struct crown *crown) {
+    struct arena arena = {0};
+    struct snapshot snapshot = {0};
+    struct program program = sweep_program(tuning->farm, spec_program(tuning->spec), &arena);
+    struct lookup lookup = {.search = {&snapshot, &program, farm_toolchain(tuning->farm, NULL)},
+                            .family = key_family(&program, tuning->arch)};
+    struct found found = {0};
+    bool hit = sweep_layers(tuning->farm, &arena, &lookup.layers, NULL);
+    if (hit)
+        lookup_refresh(&lookup);
+    hit = hit && lookup_find(&lookup, &crown->artifact_key, &found) &&
+          digest_equal(&found.artifact.family, &lookup.family) &&
+          strcmp(digest_hex(&found.artifact.binary).text, crown->binary) == 0;
+    found_free(&found);
+    lookup_free(&lookup);
+    snapshot_free(&snapshot);
+    arena_free(&arena);
+    return hit;
+}
+
 bool crown_has_program(kfarm_tuning *tuning, const struct crown *crown, const kfarm_result *built) {
-    (void)tuning;
-    return strcmp(crown->binary, built->binary) == 0;
+    return strcmp(crown->binary, built->binary) == 0 || is_still_a_hit(tuning, crown);
 }
 
 static bool read_crown(const msgpack_object *map, const struct digest *method, struct arena *arena,
