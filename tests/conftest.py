@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("tune_cases")
+
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("KFARM_TEST_BUILD", ROOT / "build")).resolve()
 
