@@ -44,6 +44,12 @@ HANDLER(echo) {
     return true;
 }
 
+HANDLER(mirror) {
+    struct bytes data = unpack_bytes(call->request, "data");
+    pack_bytes(call->reply, "data", data.data, data.size);
+    return true;
+}
+
 HANDLER(nap) {
     clock_sleep_ms(strtol(text_of(call), NULL, 10));
     return echo(call, error);
@@ -174,10 +180,11 @@ static void start_badly(const char *how, const char *path) {
 
 int main(int argc, char **argv) {
     static const struct handler handlers[] = {
-        {"echo", echo},   {"nap", nap},       {"fail", fail},         {"retire", retire},
-        {"crash", crash}, {"die", die},       {"quit", quit},         {"junk", junk},
-        {"huge", huge},   {"half", half},     {"wrong_id", wrong_id}, {"chatter", chatter},
-        {"grow", grow},   {"settle", settle}, {"stall", stall},       {"describe", describe},
+        {"echo", echo},     {"nap", nap},       {"fail", fail},         {"retire", retire},
+        {"crash", crash},   {"die", die},       {"quit", quit},         {"junk", junk},
+        {"huge", huge},     {"half", half},     {"wrong_id", wrong_id}, {"chatter", chatter},
+        {"grow", grow},     {"settle", settle}, {"stall", stall},       {"describe", describe},
+        {"mirror", mirror},
     };
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     note_inheritance();

@@ -114,8 +114,9 @@ static void the_descriptor_and_the_listener_give_each_result_once(void **state) 
     kfarm_farm *farm = make_farm("2");
     host_finish(submit(farm, SPEC("[2]")));
     atomic_int heard = 0;
-    kfarm_sweep *sweep = host_submit(farm, SPEC("[1, 2, 3]"), folder,
-                                     (kfarm_sweep_options){.on_result = count_result, .user = &heard});
+    kfarm_sweep *sweep =
+        host_submit(farm, SPEC("[1, 2, 3]"), folder,
+                    (kfarm_sweep_options){.on_result = count_result, .user = &heard});
     struct pollfd ready = {.fd = kfarm_sweep_fd(sweep), .events = POLLIN};
     int seen = 0;
     for (int i = 0; i < 3; i++) {
@@ -148,7 +149,8 @@ static void priority_overtakes_and_cancel_spares_the_others(void **state) {
     kfarm_sweep *backlog = submit(farm, SPEC("\"range(1000)\""));
     kfarm_sweep *raised = submit(farm, SPEC("[-1, -2]"));
     kfarm_sweep *last = submit(farm, SPEC("[-3]"));
-    kfarm_sweep *urgent = host_submit(farm, SPEC("[-4]"), folder, (kfarm_sweep_options){.priority = 1});
+    kfarm_sweep *urgent =
+        host_submit(farm, SPEC("[-4]"), folder, (kfarm_sweep_options){.priority = 1});
     assert_ok(kfarm_sweep_set_priority(raised, 2));
     assert_int_equal(host_finish(raised).compiled + host_finish(urgent).compiled, 3);
     assert_int_equal(kfarm_sweep_wait(backlog, 0), KFARM_PENDING);
