@@ -92,6 +92,8 @@ static struct plan make_plan(struct pass *pass) {
     if (!session->is_begun)
         switches_begin(&session->switches, &session->lookup.search, pass->macros);
     session->is_begun = true;
+    /* What only the preprocessor can name might redefine a param, out of the walk's sight. */
+    session->switches.all |= session->scan.open_ended;
     struct plan plan = {.text = without_zero_unrolls(pass), .type_headers = type_headers(pass)};
     switches_split(&session->switches, pass->macros, &pass->arena, &plan.hidden, &plan.exposed);
     return plan;
@@ -131,9 +133,7 @@ bool pass_wants_pch(struct pass *pass) {
 }
 
 static void append_definitions(struct pass *pass, const struct plan *plan, struct buf *source) {
-    for (size_t i = 0; i < plan->hidden.count; i++)
-        buf_printf(source, "#define %s %s\n\n", plan->hidden.items[i].name,
-                   value_text(&pass->arena, plan->hidden.items[i].value));
+    shield_define(plan->hidden, source);
     struct kwargs unrolls = pass->request->variant.unrolls;
     for (size_t i = 0; i < unrolls.count; i++)
         buf_printf(source, "[[maybe_unused]] constexpr int %s = %s;\n", unrolls.items[i].name,

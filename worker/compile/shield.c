@@ -25,6 +25,21 @@ void shield_rewrite(const struct shield *shield, const char *dir, struct bytes t
     buf_append(out, copied, lexer.end - copied);
 }
 
+void shield_define(struct kwargs macros, struct buf *out) {
+    for (size_t i = 0; i < macros.count; i++) {
+        buf_printf(out, "#define %s ", macros.items[i].name);
+        value_format(out, macros.items[i].value);
+        buf_puts(out, "\n\n"); /* a value that ends in a backslash takes the first */
+    }
+}
+
+static void undefine(struct kwargs macros, struct buf *out) {
+    for (size_t i = 0; i < macros.count; i++)
+        buf_printf(out, "#undef %s\n", macros.items[i].name);
+}
+
+/* NVRTC has no push_macro, so the params get their first values back. One that the source itself
+ * redefines is therefore never hidden (switches.c). */
 bool shield_header(const struct shield *shield, const char *path, struct buf *out) {
     if (!text_starts_with(path, SHIELD_DIR))
         return false;
@@ -33,12 +48,9 @@ bool shield_header(const struct shield *shield, const char *path, struct buf *ou
         buf_putc(out, '\n');
         return true;
     }
-    for (size_t i = 0; i < shield->hidden.count; i++) {
-        const char *name = shield->hidden.items[i].name;
-        buf_printf(out, "#pragma push_macro(\"%s\")\n#undef %s\n", name, name);
-    }
+    undefine(shield->hidden, out);
     buf_printf(out, "#include <%s>\n", header);
-    for (size_t i = 0; i < shield->hidden.count; i++)
-        buf_printf(out, "#pragma pop_macro(\"%s\")\n", shield->hidden.items[i].name);
+    undefine(shield->hidden, out);
+    shield_define(shield->hidden, out);
     return true;
 }

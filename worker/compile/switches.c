@@ -14,31 +14,78 @@ struct walk {
     const struct search *search;
     struct map leads; /* the params, and the macros so far whose bodies lead to one */
     size_t param_count;
+    struct map redefined; /* the params that the source has changed so far */
     struct map visited;
 };
 
-static void walk_define(struct walk *walk, struct lexer *lexer) {
-    struct token name = lexer_next(lexer);
+static bool is_param(const struct walk *walk, struct token token) {
+    const struct map_entry *entry = map_find(&walk->leads, token.text.data, token.text.size);
+    return entry && (size_t)(entry - walk->leads.entries.items) < walk->param_count;
+}
+
+static void walk_define(struct walk *walk, struct lexer *lexer, struct token name) {
     for (struct token token = name; lexer->directive; token = lexer_next(lexer))
         if (token.kind == TOKEN_WORD && map_find(&walk->leads, token.text.data, token.text.size))
             map_put(&walk->leads, name.text.data, name.text.size);
 }
 
+/* Whether the condition that comes next is `!defined(PARAM)` and no more. */
+static bool is_not_defined(const struct walk *walk, struct lexer lexer) {
+    if (!token_is(lexer_next(&lexer), "!") || !token_is(lexer_next(&lexer), "defined"))
+        return false;
+    size_t params = 0;
+    for (struct token token; (token = lexer_next(&lexer)).kind != TOKEN_DIRECTIVE_END;) {
+        if (is_param(walk, token))
+            params++;
+        else if (!token_is(token, "(") && !token_is(token, ")"))
+            return false;
+    }
+    return params == 1;
+}
+
+/* `*in_default` is set among the #defines that follow an `#ifndef PARAM`, which never run. */
+static void walk_directive(struct walk *walk, struct lexer *lexer, struct token directive,
+                           bool *in_default) {
+    bool defines = token_is(directive, "define");
+    if (defines || token_is(directive, "undef")) {
+        struct token name = lexer_next(lexer);
+        if (is_param(walk, name) && !*in_default)
+            map_put(&walk->redefined, name.text.data, name.text.size);
+        if (defines)
+            walk_define(walk, lexer, name);
+    } else if (token_is(directive, "ifndef")) {
+        *in_default = is_param(walk, lexer_next(lexer));
+    } else {
+        *in_default = token_is(directive, "if") && is_not_defined(walk, *lexer);
+    }
+}
+
+static void pass_toolkit_header(struct walk *walk) {
+    for (size_t i = walk->param_count; i < walk->leads.entries.count; i++)
+        map_add_text(&walk->switches->carriers, walk->leads.entries.items[i].key);
+    for (size_t i = 0; i < walk->redefined.entries.count; i++)
+        map_add_text(&walk->switches->names, walk->redefined.entries.items[i].key);
+}
+
 static void walk_text(struct walk *walk, const char *dir, struct bytes text) {
     struct lexer lexer = lexer_begin(text);
+    bool in_default = false;
     for (struct token token; (token = lexer_next(&lexer)).kind != TOKEN_END;) {
-        if (token.kind == TOKEN_DIRECTIVE && token_is(token, "define"))
-            walk_define(walk, &lexer);
+        if (token.kind == TOKEN_DIRECTIVE)
+            walk_directive(walk, &lexer, token, &in_default);
         const struct source_file *file =
             token.kind == TOKEN_HEADER ? search_find(walk->search, dir, token, NULL) : NULL;
-        if (file && search_is_toolkit(walk->search, file->path)) {
-            for (size_t i = walk->param_count; i < walk->leads.entries.count; i++)
-                map_add_text(&walk->switches->carriers, walk->leads.entries.items[i].key);
-        } else if (file && !map_find(&walk->visited, &file->digest, sizeof file->digest)) {
-            map_put(&walk->visited, &file->digest, sizeof file->digest);
-            walk_text(walk, path_dir(&walk->visited.keys, file->path),
-                      (struct bytes){file->text.data, file->text.size});
+        if (!file)
+            continue;
+        /* A header that was walked before may include one of the toolkit's again. */
+        if (search_is_toolkit(walk->search, file->path) ||
+            map_find(&walk->visited, &file->digest, sizeof file->digest)) {
+            pass_toolkit_header(walk);
+            continue;
         }
+        map_put(&walk->visited, &file->digest, sizeof file->digest);
+        walk_text(walk, path_dir(&walk->visited.keys, file->path),
+                  (struct bytes){file->text.data, file->text.size});
     }
 }
 
@@ -62,6 +109,7 @@ void switches_begin(struct switches *switches, const struct search *search, stru
     }
     walk.param_count = walk.leads.entries.count;
     walk_text(&walk, search->program->dir, search->program->text);
+    map_free(&walk.redefined);
     map_free(&walk.leads);
     map_free(&walk.visited);
 }
