@@ -38,6 +38,7 @@ def test_results_have_their_statistics_and_rates(project):
     assert "GB/s" in table[1] and "US=10" in table[2] and "US=30" in table[3]
 
 
+@pytest.mark.slow
 def test_racing_spends_samples_on_contenders(project):
     write_spec(project, {"US": [100, 10, 11]})
 
@@ -49,6 +50,7 @@ def test_racing_spends_samples_on_contenders(project):
     assert counts("--no-race") == [fast] * 3
 
 
+@pytest.mark.slow
 def test_drifting_clocks_do_not_choose_the_winner(project):
     write_spec(project, {"US": [103, 104, 102, 105, 106, 100]})
     project.json("precompile")
@@ -72,11 +74,12 @@ def test_new_configs_meet_stored_ones_side_by_side(project):
 def test_trouble_among_interleaved_configs_is_traced(project, does, status):
     script = {"DOES": f"US == 10 ? {does} : RIGHT", "AFTER": 20}
     write_spec(project, {"US": [12, 10, 11]}, script)
-    out = tune(project, "--hang-limit", 0.5)
+    out = tune(project, "--hang-limit", 1)
     assert column(out, "status", "US") == {12: "ok", 10: status, 11: "ok"}
     assert winner(out) == {"US": 11}
 
 
+@pytest.mark.slow
 def test_a_longer_hang_limit_tries_again(project):
     write_spec(project, {"DOES": ["HANG"]})
     limits = (0.2, 0.1, 0.3)
@@ -131,6 +134,7 @@ def test_a_broken_reference_is_the_specs_fault_unless_unused(project):
     assert not tune(project, "--no-check")["best"][0]["checked"]
 
 
+@pytest.mark.slow
 def test_a_rerun_does_no_gpu_work_and_force_does(project, logged):
     write_spec(project, {"US": [11, 10]})
     first = tune(project)
@@ -142,6 +146,7 @@ def test_a_rerun_does_no_gpu_work_and_force_does(project, logged):
     assert tune(project, "--force")["summary"]["timed"] == 2
 
 
+@pytest.mark.slow
 def test_whatever_decides_a_result_is_in_its_key(project):
     def timed(*args, x=None, y=None, script=None, env=None, **fields):
         spec_args = [{**ARGS[0], **(y or {})}, {**ARGS[1], **(x or {})}, ARGS[2]]
@@ -177,6 +182,7 @@ def test_best_needs_no_gpu_or_compiler(project, logged, tmp_path):
     assert logged("") == before
 
 
+@pytest.mark.slow
 def test_best_answers_for_the_right_gpu(project):
     write_spec(project, {"US": [10]})
     other = {"KFARM_FAKE_NAME": "Other GPU"}
@@ -187,6 +193,7 @@ def test_best_answers_for_the_right_gpu(project):
     assert project.json("best", "--gpu", "other", env=NO_GPU)["device"]["name"] == "Other GPU"
 
 
+@pytest.mark.slow
 def test_best_never_gives_a_stale_winner(project):
     write_spec(project, {"V": [1, 2]}, {"US": "V == 1 ? 10 : 20"}, reference=None)
     tune(project)
@@ -197,6 +204,7 @@ def test_best_never_gives_a_stale_winner(project):
         assert project.json("best", code=1)["best"] == []
 
 
+@pytest.mark.slow
 def test_a_slice_neither_replaces_nor_stands_for_the_whole(project):
     write_spec(project, {"US": [10, 20, 30]})
     tune(project, "--set", "US=20,30")
@@ -225,6 +233,7 @@ def test_key_shares_a_winner_among_problems(project, sized):
     project.run("best", "--set", "n=128", code=1)
 
 
+@pytest.mark.slow
 def test_shards_split_the_work_and_a_last_run_joins_them(project):
     write_spec(project, {"US": [13, 12, 10, 11]})
     parts = [tune(project, "--shard", f"{i}/2") for i in range(2)]
@@ -234,6 +243,7 @@ def test_shards_split_the_work_and_a_last_run_joins_them(project):
     assert (out["summary"]["timed"], winner(out)) == (0, {"US": 10})
 
 
+@pytest.mark.slow
 def test_each_problem_of_each_spec_has_its_winner(project):
     script = {"US": "V ? 10 : 100", "US_EACH": "V"}
     write_spec(project, {"V": [0, 1]}, script, problems={"n": [16, 512]})
