@@ -7,6 +7,10 @@
 #include "worker/compile/observe.h"
 #include "worker/compile/pch.h"
 
+/* Past the first, as with CUB, the front end is most of a compile, and its IR would need a second
+ * precompiled header. Past the second, the optimizer is most of it again. */
+enum { CHEAP_HEADER_BYTES = 2 * 1024 * 1024, SLOW_BACK_END_US = 1500000 };
+
 /* How the params and the text are arranged for one attempt. */
 struct plan {
     struct kwargs hidden, exposed;
@@ -127,9 +131,43 @@ static bool suits_pch(struct pass *pass, const struct plan *plan) {
            prelude_for(pass, plan)->is_heavy;
 }
 
-bool pass_wants_pch(struct pass *pass) {
+static struct strings options_for(struct pass *pass, const struct plan *plan,
+                                  enum nvrtc_product product) {
+    /* -dlto defines __CUDACC_RDC__, which would show the front end other code than it compiles. */
+    static const char *const for_ir[] = {"--dlink-time-opt", "-U__CUDACC_RDC__"};
+    static const char *const for_cubin[] = {"--ptxas-options=-v"};
+    struct strings extra = product == NVRTC_IR ? (struct strings){for_ir, COUNT_OF(for_ir)}
+                                               : (struct strings){for_cubin, COUNT_OF(for_cubin)};
+    return strings_concat(&pass->arena, base_options(pass, plan->exposed), extra);
+}
+
+/* Adds to `*options` what the header was made with. */
+static struct pch *find_pch(struct pass *pass, const struct plan *plan, struct strings *options) {
+    if (!suits_pch(pass, plan))
+        return NULL;
+    *options = with(&pass->arena, *options, "--pch-messages=false");
+    return pch_get(&pass->session->lookup.search, pass->session->prelude.head.data, *options,
+                   pass->request->more_to_come);
+}
+
+static void note_bytes_read(struct session *session, const struct map *paths) {
+    session->read_bytes = 1;
+    for (size_t i = 0; i < paths->entries.count; i++)
+        session->read_bytes +=
+            snapshot_get(session->lookup.search.snapshot, paths->entries.items[i].key)->text.size;
+}
+
+bool pass_front_end_is_cheap(struct pass *pass) {
+    struct session *session = pass->session;
     struct plan plan = make_plan(pass);
-    return suits_pch(pass, &plan) && (pass->request->more_to_come || pass->session->pch_compile_us);
+    if (!session->read_bytes && prelude_for(pass, &plan)->is_heavy) {
+        struct strings options = options_for(pass, &plan, NVRTC_CUBIN);
+        const struct pch *pch = find_pch(pass, &plan, &options);
+        if (!pch)
+            return false;
+        note_bytes_read(session, &pch->paths);
+    }
+    return session->read_bytes < CHEAP_HEADER_BYTES || session->pch_compile_us > SLOW_BACK_END_US;
 }
 
 static void append_definitions(struct pass *pass, const struct plan *plan, struct buf *source) {
@@ -183,11 +221,7 @@ static void attempt(struct pass *pass, const struct plan *plan, struct strings o
 
 static bool attempt_with_pch(struct pass *pass, const struct plan *plan, struct strings options,
                              enum nvrtc_product product) {
-    if (!suits_pch(pass, plan))
-        return false;
-    options = with(&pass->arena, options, "--pch-messages=false");
-    struct pch *pch = pch_get(&pass->session->lookup.search, pass->session->prelude.head.data,
-                              options, pass->request->more_to_come);
+    struct pch *pch = find_pch(pass, plan, &options);
     if (!pch)
         return false;
     attempt(pass, plan, options, pch, product);
@@ -206,20 +240,15 @@ static bool attempt_with_pch(struct pass *pass, const struct plan *plan, struct 
 }
 
 void pass_run(struct pass *pass, enum nvrtc_product product) {
-    /* -dlto defines __CUDACC_RDC__, which would show the front end other code than it compiles. */
-    static const char *const for_ir[] = {"--dlink-time-opt", "-U__CUDACC_RDC__"};
-    static const char *const for_cubin[] = {"--ptxas-options=-v"};
-    struct strings extra = product == NVRTC_IR ? (struct strings){for_ir, COUNT_OF(for_ir)}
-                                               : (struct strings){for_cubin, COUNT_OF(for_cubin)};
     struct plan plan;
     do {
         plan = make_plan(pass);
-        struct strings options =
-            strings_concat(&pass->arena, base_options(pass, plan.exposed), extra);
+        struct strings options = options_for(pass, &plan, product);
         if (!attempt_with_pch(pass, &plan, options, product))
             attempt(pass, &plan, options, NULL, product);
     } while (switches_learn(&pass->session->switches, &pass->session->lookup.search, plan.hidden,
                             &pass->paths, buf_text(&pass->output.log)));
+    note_bytes_read(pass->session, &pass->paths);
 }
 
 void pass_free(struct pass *pass) {

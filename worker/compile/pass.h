@@ -20,8 +20,9 @@ struct pass {
     struct arena arena;
 };
 
-/* Whether a pass of this request would use a precompiled header. */
-bool pass_wants_pch(struct pass *pass);
+/* Whether a run of the front end alone is known to cost little next to a full compile. It may
+ * make the precompiled header that the full compile will use. */
+bool pass_front_end_is_cheap(struct pass *pass);
 /* `product` is NVRTC_CUBIN or NVRTC_IR. Replaces the results of an earlier run. */
 void pass_run(struct pass *pass, enum nvrtc_product product);
 /* The options that a plain call would need for the same machine code, params included. */

@@ -66,7 +66,7 @@ static void make(struct pch *pch, const struct search *search, const char *head,
     const char *create = arena_printf(&arena, "--create-pch=%s", pch->file);
     struct nvrtc_job job = {
         .name = search->program->name,
-        .source = arena_printf(&arena, "%s" PCH_STOP "extern int kfarm_after_the_stop;\n", head),
+        .source = arena_printf(&arena, "%s" PCH_STOP "struct kfarm_after_the_stop;\n", head),
         .options = strings_concat(&arena, options, (struct strings){&create, 1}),
         .product = NVRTC_PCH};
     struct observation observation = {&(struct shield){.search = search}, dir, &pch->paths, 0};

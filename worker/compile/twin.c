@@ -4,9 +4,6 @@
 #include "worker/compile/build.h"
 #include "worker/compile/log.h"
 
-/* With heavy headers, the IR needs a second precompiled header and most of a compile's time. */
-enum { WORTH_A_SECOND_PCH_US = 1500000 };
-
 /* These options change what the IR holds, or make it no longer all that the back end sees. */
 static bool options_allow(const struct program *program) {
     static const char *const parts[] = {"rdc",        "relocatable", "-dc",   "device-c", "-dw",
@@ -23,7 +20,7 @@ static bool can_look(struct build *build) {
     const struct session *session = build->pass.session;
     return build->request->twins && options_allow(&build->request->program) &&
            !map_has_text(&session->scan.words, "__CUDACC_RDC__") &&
-           (!pass_wants_pch(&build->pass) || session->pch_compile_us > WORTH_A_SECOND_PCH_US);
+           pass_front_end_is_cheap(&build->pass);
 }
 
 static struct digest fingerprint_of(const struct build *build) {
