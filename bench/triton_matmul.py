@@ -7,6 +7,7 @@ from __future__ import annotations
 import argparse
 import itertools
 import json
+import math
 import os
 import statistics
 import subprocess
@@ -21,8 +22,9 @@ from common import BUILD, ROOT, machine, scratch, show
 CONFIGS = [
     triton.Config({"TILE_M": m, "TILE_N": n, "TILE_K": k}, num_stages=stages, num_warps=warps)
     for m, n, k, stages, warps in itertools.product(
-        (64, 128, 256), (64, 128, 256), (32, 64), (3, 4), (4, 8)
+        (64, 128, 256), (64, 128, 256), (64, 128), (3, 4), (4, 8)
     )
+    if m * n < 256 * 256  # whose sums would not fit in the registers
 ]
 
 
@@ -88,6 +90,7 @@ def first_call(size: int, with_kfarm: bool, rival: int | None) -> dict[str, Any]
         "seconds": finished - started,
         "precompile": precompiled - started,
         "compiles": hits.count(False),
+        "timed": sum(math.isfinite(times[0]) for times in kernel.configs_timings.values()),
         "winner": winner,
         "turns": [] if rival is None else time_in_turns([rival, winner], args),
     }
@@ -118,6 +121,7 @@ def main() -> None:
     size = f"--size={given.size}"
     ours = in_new_process(size, "--side=kfarm")
     print(f"{len(CONFIGS)} configs, Triton {triton.__version__}, {ours['gpu']}, {machine()}")
+    show("timed", f"{ours['timed']} configs; the rest need more than the GPU has")
     spent = f"{ours['seconds']:.1f} s, of which {ours['precompile']:.1f} s in precompile"
     show("kfarm", f"{spent}; the call compiled {ours['compiles']}")
     plain = in_new_process(size, "--side=plain", f"--rival={ours['winner']}")

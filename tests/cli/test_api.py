@@ -14,7 +14,8 @@ def test_null_arguments_are_named_and_never_crash(project):
     functions = re.findall(r"^KFARM_API\s+([^;(]*?)(\w+)\(([^;]*)\);", headers, re.M)
     lines, checked = [], []
     for result, name, parameters in functions:
-        zeros = ", ".join("0" for each in parameters.split(",") if each != "void")
+        outermost = re.sub(r"\([^()]*\)", "", parameters).split(",")
+        zeros = ", ".join("0" for each in outermost if each != "void")
         if result.strip() == "kfarm_status":
             checked.append(name)
             lines.append(f'show("{name}", {name}({zeros}));')

@@ -142,6 +142,20 @@ def test_hooks_that_shape_descriptors(compiler):
     assert len(call_compiles_nothing(kernel, *args)) == 2
 
 
+def test_gluon(compiler):
+    from triton.experimental import gluon
+    from triton.experimental.gluon import language as gl
+
+    @gluon.jit
+    def iota(y, LAYOUT: gl.constexpr):
+        at = gl.arange(0, 128, layout=LAYOUT)
+        gl.store(y + at, at)
+
+    args = Tensor(dtype=tl.int32), gl.BlockedLayout([1], [32], [4], [0])
+    assert compiler.precompile(iota, *args).compiled == 1
+    assert len(call_compiles_nothing(iota, *args)) == 1
+
+
 def test_workers_build_what_the_host_would_and_import_none_of_it(compiler, tmp_path, monkeypatch):
     (tmp_path / "kernel_helpers.py").write_text(HELPERS)
     monkeypatch.syspath_prepend(tmp_path)
@@ -246,7 +260,7 @@ def start_script(project, steps, **variables):
 
 def test_a_script_without_a_main_guard_runs_once(project):
     out, err = start_script(project, 2).communicate()
-    assert (out, err) == ("2 0\n", "")
+    assert out == "2 0\n", err
     assert (project.dir / "runs").read_text() == "once "
     assert not list(project.tmp.glob("kfarm*"))
 

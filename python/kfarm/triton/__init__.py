@@ -9,9 +9,8 @@ from .._errors import MachineError
 try:
     import triton
 
-    # Triton's internals change from one minor version to the next.
-    if triton.__version__.split(".")[:2] != ["3", "6"]:
-        raise MachineError(f"kfarm.triton works with Triton 3.6, and this is {triton.__version__}")
+    if tuple(map(int, triton.__version__.split(".")[:2])) < (3, 6):
+        raise MachineError(f"kfarm.triton needs Triton 3.6 or later, not {triton.__version__}")
     from ._parcel import FakeTensor
     from ._precompile import Compiler, Failure, Report, precompile
 except ModuleNotFoundError as error:

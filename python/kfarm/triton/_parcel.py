@@ -154,8 +154,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return object.__new__, (type(thing),), _take_apart(thing), None, None, _put_together
         if id(thing) in _dtype_names():  # so that `is` keeps its meaning
             return _imported, (core.__name__, _dtype_names()[id(thing)])
-        if isinstance(thing, type):
-            if hasattr(thing, "__triton_aggregate__") and not _is_tritons(thing.__module__):
+        if isinstance(thing, (type, types.FunctionType)):  # an aggregate, or the user's own builtin
+            if hasattr(thing, "__triton_builtin__") and not _is_tritons(thing.__module__):
                 self._send_by_value(thing.__module__)
         elif hasattr(type(thing), "data_ptr") and hasattr(thing, "dtype"):
             return FakeTensor, _metadata(thing)

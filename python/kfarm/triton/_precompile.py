@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import os
 import re
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -61,8 +63,17 @@ def _named_target(arch: str) -> Any:
     return GPUTarget("cuda", int(number[1]), 32)
 
 
+@functools.cache
+def _warm_up() -> None:
+    """Triton's first use builds a C module and hashes the compiler, which can go side by side."""
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(cache.triton_key)
+        driver.active.get_current_target()
+
+
 def _current_target() -> Any:
     try:
+        _warm_up()
         return driver.active.get_current_target()
     except RuntimeError as error:
         raise MachineError(

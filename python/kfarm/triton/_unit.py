@@ -16,6 +16,8 @@ from triton.runtime.jit import create_function_from_signature
 
 # Those that reach the compiler. Code may set them without a trace in the environment.
 KNOB_GROUPS = ("cache", "compilation", "language", "nvidia", "amd")
+# The knobs that a call adds to its options, in the versions that have them.
+ADDED = ("instrumentation_mode", "fpsan_homomorphic_casts")
 
 
 def _installation() -> tuple[str, int, int]:
@@ -49,7 +51,7 @@ class Unit:
         kwargs = {
             **kwargs,
             "debug": kwargs.get("debug", function.debug) or knobs.runtime.debug,
-            "instrumentation_mode": knobs.compilation.instrumentation_mode,
+            **{k: getattr(knobs.compilation, k) for k in ADDED if hasattr(knobs.compilation, k)},
         }
         bind = create_function_from_signature(function.signature, function.params, backend)
         options, *specialized = function._pack_args(backend, kwargs, *bind(*args, **kwargs))
