@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import importlib
 import json
 import os
 import re
@@ -37,6 +38,13 @@ def program(name: str) -> str:
     if not path.exists():
         sys.exit(f"{path} is missing: run `make bench`")
     return str(path)
+
+
+def use_package() -> Any:
+    """Imports this checkout's Python package, on this build's library."""
+    os.environ["KFARM_LIBRARY"] = program("lib/libkfarm.so.0")
+    sys.path.insert(0, str(ROOT / "python"))
+    return importlib.import_module("kfarm")
 
 
 def find_spec(name: str) -> Path:

@@ -1,0 +1,241 @@
+"""@kfarm.autotune on the fake GPU, whose memory is the host's."""
+
+import io
+import os
+import sys
+
+import kfarm
+import numpy as np
+import pytest
+from fake_gpu import SCRIPTED, scripted_source
+from kfarm._autotune.arrays import describe, reader_of
+from kfarm._autotune.call import lookup_expression
+from python_host import Exported, Interfaced, gpu_log, hosted
+
+pytestmark = pytest.mark.slow  # Python cannot load a sanitized library
+
+TIMES = {"US": [30, 10, 20]}
+
+
+def doubler(configs=TIMES, code=SCRIPTED, **options):
+    @kfarm.autotune(configs, code=code, **options)
+    def k(y, x, n, *, US):
+        return kfarm.Launch(grid=kfarm.cdiv(n, 2 * US), block=(US, 2))
+
+    return k
+
+
+def vectors(n=64, wrap=Interfaced):
+    """Aligned alike, so that they share a winner."""
+    memory = np.zeros(2 * n + 256, np.float32)
+    first = -memory.ctypes.data % 256 // 4
+    y, x = memory[first:][:n], memory[first + kfarm.cdiv(n, 64) * 64 :][:n]
+    x[:] = np.random.default_rng().random(n)
+    return wrap(y), wrap(x)
+
+
+def launches():
+    return len(gpu_log("launch"))
+
+
+@pytest.mark.parametrize("protocol", ["Interfaced", "Exported"])
+@hosted
+def test_the_callers_buffer_is_changed_by_exactly_one_launch(protocol):
+    k = doubler(code=scripted_source(ADDS=1), restore_value=["y"], reference="reference")
+    y, x = vectors(wrap=globals()[protocol])
+    k(y, x, 64)
+    assert (y.host == x.host).all() and k.best_config == {"US": 10}
+    assert [(r.grid[0], r.block[0], r.checked) for r in k.tuning.results] == [
+        (2, 30, True),
+        (4, 10, True),
+        (2, 20, True),
+    ]
+    before = launches()
+    k(y, n=64, x=x, stream=7)
+    assert (y.host == 2 * x.host).all() and launches() == before + 1
+    assert protocol != "Exported" or (y.streams[0], y.streams[-1]) == (1, 7)
+
+
+@pytest.mark.parametrize("in_python", [False, True])
+@hosted
+def test_a_config_that_faults_or_disagrees_cannot_win(in_python):
+    deeds = ["FAULT", "NOTHING", "OFF", "SPOIL", "RIGHT"]
+    configs = [{"US": 5 + 5 * i, "DOES": deed} for i, deed in enumerate(deeds)]
+    k = doubler(configs, reference=(lambda y, x, n: 2 * x.host) if in_python else "reference")
+    y, x = vectors()
+    y.host[:] = original = 2 * x.host  # which must not hide that NOTHING writes nothing
+    k(y, x, 64)
+    assert [r.status for r in k.tuning.results] == ["fault", "wrong", "wrong", "wrong", "ok"]
+    assert (y.host == original).all() and (2 * x.host == original).all()
+
+    with pytest.raises(kfarm.Error, match="no config of k works(.|\n)*wrong"):
+        doubler(configs[2:], reference=lambda y, x, n: {"y": 3 * x.host})(y, x, 64)
+    with pytest.raises(kfarm.InputError, match="'y' must be an array of dtype float32"):
+        doubler(configs[4:], reference=lambda y, x, n: np.zeros(64))(y, x, 64)
+
+
+@hosted
+def test_winners_are_stored_by_key_and_reused_with_other_data():
+    doubler(key=["n"], reference="reference")(*vectors(), 64)
+    before = launches()
+    k = doubler(key=["n"], reference="reference")
+    k(*vectors(), 64)
+    k(*vectors(128), 64)
+    assert launches() == before + 2 and k.best_config == {"US": 10}
+    for changed in (
+        lambda: k(*vectors(), 32),
+        lambda: k(*(Interfaced(array.host[1:]) for array in vectors(65)), 64),
+        lambda: k.tune(*vectors(), 64, force=True),
+        lambda: doubler(key=["n"], reference="reference", atol=0.5)(*vectors(), 64),
+        lambda: doubler({"US": [30, 10, 5]}, key=["n"], reference="reference")(*vectors(), 64),
+    ):
+        before = launches()
+        changed()
+        assert launches() > before + 1
+
+
+@hosted
+def test_sizes_and_constants_that_are_compiled_in_get_their_own_binary():
+    code = "#define US (BASE + KF_x_DIM0)\n" + SCRIPTED
+
+    @kfarm.autotune({"V": [0]}, key=[], code=code)
+    def k(y, x, n, *, BASE=100):
+        return kfarm.Launch(1, 1)
+
+    for n, constants, us in [(64, {}, 164), (128, {}, 228), (64, {"BASE": 0}, 64), (64, {}, 164)]:
+        k(*vectors(n), n, **constants)
+        assert gpu_log("launch")[-1] == f"launch k {us}"
+
+
+@hosted
+def test_pruning():
+    pruning = {
+        "early_config_prune": lambda configs, named: [c for c in configs if c["US"] < named["n"]],
+        "perf_model": lambda y, x, n, US: -US,
+        "top_k": 2,
+    }
+    k = doubler({"US": [10, 20, 30, 90]}, prune_configs_by=pruning)
+    k(*vectors(), 64)
+    assert [r.config["US"] for r in k.tuning.results] == [30, 20]
+    with pytest.raises(kfarm.InputError, match="left no config"):
+        k(*vectors(8), 8)
+
+
+@hosted
+def test_bad_calls_are_named_and_launch_nothing():
+    k = doubler({"US": [10]})
+    y, x = vectors()
+    for warm in (False, True):
+        before = launches()
+        for args, kwargs, words in [
+            ((y, Interfaced(np.zeros(64)), 64), {}, "'x' has dtype float64.*takes float32"),
+            ((y, Interfaced(np.zeros(64, np.int32)), 64), {}, "'x' has dtype int32"),
+            ((y, Interfaced(np.zeros(64, complex)), 64), {}, "'x' has a dtype.*c16"),
+            ((y, x.host, 64), {}, "'x' is on the CPU"),
+            ((y, Exported(x.host, device=1), 64), {}, "'x' is on GPU 1, and 'y' on GPU 0"),
+            ((y, Interfaced(x.host[::-1]), 64), {}, "'x' has strides"),
+            ((y, [1.0], 64), {}, "'x' must be a GPU array, not list"),
+            ((y, 5, 64), {}, "'x' must be a GPU array, not int"),
+            ((y, x, 64.0), {}, "'n' is 64.0.*int32"),
+            ((y, x, "64"), {}, "'n' is '64'"),
+            ((y, x, 2**31), {}, "'n' is 2147483648"),
+            ((y, x, x), {}, "'n' is an array"),
+            ((y, x, 64), {"US": 10}, "'US' is given by both the caller and the configs"),
+            ((y, x), {}, "'n' is missing"),
+            ((y, x, 64), {"n": 64}, "'n' is given twice"),
+            ((y, x, 64), {"m": 64}, "'m' is not one of its arguments"),
+            ((y, x, 64), {"stream": "main"}, "stream must be"),
+        ]:
+            with pytest.raises(kfarm.ArgumentError, match=words):
+                k(*args, **kwargs)
+        assert launches() == before
+        if not warm:
+            with pytest.raises(kfarm.Error, match="while a CUDA graph is captured"):
+                k(y, x, 64, stream=0xCAB)
+            k(*vectors(0), 0)
+            assert launches() == 0
+        k(y, x, 64)
+
+
+@hosted
+def test_bad_definitions_are_named():
+    y, x = vectors()
+    for make, words in [
+        (lambda: doubler([]), "at least one config"),
+        (lambda: doubler([{"US": 1}, {"SU": 1}]), "other names"),
+        (lambda: doubler({"US": [1], "n": [1]}), "'n' is given by both"),
+        (lambda: doubler(key=["m"]), "key has 'm'"),
+        (lambda: doubler(restore_value=["z"]), "restore_value has 'z'"),
+        (lambda: doubler(prune_configs_by={"topk": 1}), "topk"),
+        (lambda: doubler(code=None, source="absent.cu"), "absent.cu"),
+        (lambda: doubler(code="__global__ void k(float *y) {}")(y, x, 64), "k has 1 parameters"),
+        (lambda: doubler(code="__global__ void k( {")(y, x, 64), "no config compiles(.|\n)*error"),
+        (lambda: doubler({"US": [0.5]})(y, x, 64), "whole numbers"),
+    ]:
+        with pytest.raises(kfarm.Error, match=words):
+            make()
+
+
+@hosted
+def test_parameter_types_come_from_the_compiler():
+    code = """#include <cuda_bf16.h>
+    #include <cuda_fp16.h>
+    enum class Op : short { ADD };
+    namespace ns {
+    template <int B, class E> __global__ void k(E *__restrict__ a, const __nv_bfloat16 *const b,
+        const float4 *__restrict__ c, unsigned *d, const double e, Op f, size_t g, bool h, half i) {
+        static_assert(B != 1, "");
+    }}"""
+
+    @kfarm.autotune({"B": [1, 2], "T": [0], "N": [0]}, code=code, kernel="ns::k<{B}, {E}>")
+    def k(a, b, c, d, e, f, g, h, i, *, E):
+        return kfarm.Launch(1, 1)
+
+    a, d = Interfaced(np.zeros(4, np.float16)), Interfaced(np.zeros((), np.int32))
+    rest = (-float("inf"), 0, 2**64 - 1, True, np.float32(0.5))
+    k(a, None, a, d, *rest, E="__half")
+    assert k.best_config["B"] == 2
+    with pytest.raises(kfarm.ArgumentError, match="'a' has dtype float16.*takes float32"):
+        k(a, None, a, d, *rest, E="float")
+    with pytest.raises(kfarm.ArgumentError, match="'b' has dtype float16.*takes bfloat16"):
+        k(a, a, a, d, *rest, E="__half")
+
+
+@hosted
+def test_any_layout_is_copied_in_row_major_order():
+    whole = np.arange(120, dtype=np.int16).reshape(4, 5, 6)
+    spread = np.lib.stride_tricks.as_strided(whole, (3, 4), (2, 0))
+    for view in (whole, whole.T, whole[1:, ::2, 1:4], whole[:, :0], whole[2:3, 1:2], spread):
+        for array in (view, Interfaced(view), Exported(view)):
+            file = io.BytesIO()
+            describe("it", *reader_of(array).read(array, 0)).save(file, 0)
+            assert file.getvalue() == view.tobytes()
+
+
+@hosted
+def test_a_launch_size_is_looked_up_by_the_params_that_it_depends_on():
+    configs = [
+        {"A": a, "B": b, "C": c} for a in (1, 2.5) for b in ("x", "'\\y") for c in (False, 2)
+    ]
+    values = [len(config["B"]) + config["C"] for config in configs]
+    expression = lookup_expression(configs, values)
+    assert "A" not in expression and lookup_expression(configs, [4] * 8) == 4
+    for value in set(values):
+        spec = kfarm.Spec(
+            {"code": "", "kernel": "k", "params": configs, "where": f"{expression} == {value}"}
+        )
+        kept = [spec.config(point) for point in range(len(spec))]
+        assert kept == [config for config, own in zip(configs, values) if own == value]
+
+
+@hosted
+def test_a_forked_child_starts_afresh():
+    k = doubler({"US": [10]})
+    k(*vectors(), 64)
+    pid = os.fork()
+    y, x = vectors()
+    k(y, x, 64)
+    assert (y.host == 2 * x.host).all()
+    if pid == 0:
+        sys.exit(0)
+    assert os.waitpid(pid, 0)[1] == 0

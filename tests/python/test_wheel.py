@@ -1,0 +1,90 @@
+"""`pip install` into clean environments outside the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+
+import pytest
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("patchelf"), reason="needs patchelf"),
+]
+
+MAIN_JOB = """
+import kfarm, ssl, sys
+assert kfarm.__file__.startswith(sys.prefix)
+with kfarm.Farm(arch="sm_90") as farm:
+    assert [result.origin for result in farm.precompile("kfarm.json")] == ["compiled"] * 2
+mapped = [line.split()[-1] for line in open("/proc/self/maps")]
+assert all(path.startswith(sys.prefix) for path in mapped if "jansson" in path or "kfarm." in path)
+"""
+# It needs kfarm's standard headers.
+CODE = "#include <stdint.h>\n__global__ void k(uint8_t *y) { *y = N; }"
+
+
+def pip(*args, python=sys.executable, **env):
+    command = [sys.executable, "-m", "pip", "--python", python, "--disable-pip-version-check"]
+    # The flags of a make that runs the tests are not for this build.
+    env = {**os.environ, "MAKEFLAGS": "", **env}
+    return subprocess.run([*command, *map(str, args)], env=env, capture_output=True, text=True)
+
+
+def install_and_run(project, requirement, **env):
+    venv = project.dir / "an env"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    done = pip("install", requirement, python=str(venv / "bin/python"), **env)
+    assert done.returncode == 0, done.stdout + done.stderr
+    project.spec(CODE, params={"N": [1, 2]})
+    clean = {"HOME": project.env["HOME"], "PATH": "/usr/bin:/bin"}
+
+    def run(*command, **extra):
+        return subprocess.check_output(command, env={**clean, **extra}, cwd=project.dir, text=True)
+
+    nvrtc = json.loads(project.run("doctor", "--json", code=None).stdout)
+    nvrtc = next(check["found"] for check in nvrtc["checks"] if check["name"] == "nvrtc")
+    nvrtc = next(word for word in nvrtc.replace(",", " ").split() if "libnvrtc" in word)
+    run(venv / "bin/python", "-c", MAIN_JOB, KFARM_NVRTC=nvrtc)
+    for command in ([venv / "bin/kfarm"], [venv / "bin/python", "-m", "kfarm"]):
+        out = run(*command, "precompile", "--arch", "sm_90", "--json", KFARM_NVRTC=nvrtc)
+        assert json.loads(out)["summary"]["cached"] == 2
+    return venv, run
+
+
+def test_the_wheel_runs_the_main_job_and_finds_its_interpreters_nvrtc(project):
+    setting = f"--config-settings=build={project.build}"
+    done = pip("wheel", "--no-deps", "-w", project.dir, setting, project.root)
+    assert done.returncode == 0, done.stdout + done.stderr
+    (wheel,) = project.dir.glob("kfarm-*-py3-none-*linux*.whl")
+    venv, run = install_and_run(project, wheel)
+
+    (site,) = venv.glob("lib/python3*/site-packages")
+    assert (site / "kfarm/py.typed").exists()
+    for name in ("lib/libnvrtc.so.13", "include/cuda_fp16.h", "include/cccl/cuda/std/type_traits"):
+        project.write(site / "nvidia/cu13" / name, "")
+    with pytest.raises(subprocess.CalledProcessError) as failure:  # the library is empty
+        run(venv / "bin/kfarm", "doctor", "--json")
+    assert str(site / "nvidia/cu13/lib/libnvrtc.so.13") in failure.value.output
+
+
+def test_a_git_url_runs_the_main_job(project):
+    """The repository is made from the source distribution, so that is tested too."""
+    script = f"import kfarm_build; print(kfarm_build.build_sdist({str(project.dir)!r}))"
+    backend = project.root / "python/backend"
+    name = subprocess.check_output([sys.executable, "-c", script], cwd=backend, text=True).strip()
+    with tarfile.open(project.dir / name) as archive:
+        archive.extractall(project.dir, filter="data")
+    repository = project.dir / name.removesuffix(".tar.gz")
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "All"]):
+        subprocess.run([*git, *command], cwd=repository, check=True)
+    install_and_run(project, f"git+{repository.as_uri()}", CFLAGS="-O0")
+
+
+def test_a_missing_library_is_named(project):
+    done = pip("wheel", "-w", project.dir, project.root, PKG_CONFIG_LIBDIR=str(project.dir))
+    assert done.returncode != 0
+    assert "apt-get install" in done.stderr and "libjansson-dev" in done.stderr
