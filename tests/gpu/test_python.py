@@ -23,9 +23,11 @@ AXPY = """__global__ void axpy(float *y, const float *x, float a, int n) {
         y[i] += a * staged[threadIdx.x];
 }"""
 
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("gpu")]
+
 
 @pytest.fixture(autouse=True)
-def settings(gpu, project, monkeypatch):
+def settings(project, monkeypatch):
     monkeypatch.setenv("KFARM_LIBRARY", str(project.build / "lib/libkfarm.so.0"))
     settings = {"cache_dir": project.cache}
     yield settings
