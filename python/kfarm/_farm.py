@@ -8,9 +8,10 @@ import ctypes
 import logging
 import os
 import sys
+import threading
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Callable
 
 from . import _abi
 from ._library import Handle, decode, encode, lib
@@ -59,6 +60,7 @@ class Farm:
     def __init__(self, **settings: Any) -> None:
         self._handle = Handle("farm", lib.destroy)
         self._runs: weakref.WeakSet[Run] = weakref.WeakSet()
+        self._threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
         _create(settings, self._handle)
         _farms.add(self)
 
@@ -118,9 +120,15 @@ class Farm:
         return self._start(spec, options).finish(lib.tuning_recall, False)
 
     def _start(self, spec: SpecLike, options: _abi.TuningOptions) -> Run:
-        run = Run(self._handle, as_spec(spec), options)
+        run = Run(self, as_spec(spec), options)
         self._runs.add(run)
         return run
+
+    def _spawn(self, function: Callable[..., None], *arguments: Any) -> threading.Thread:
+        thread = threading.Thread(target=function, args=arguments, name="kfarm", daemon=True)
+        thread.start()
+        self._threads.add(thread)
+        return thread
 
     @property
     def closed(self) -> bool:
@@ -131,6 +139,9 @@ class Farm:
         for run in list(self._runs):
             run.cancel()
         self._handle.close()
+        if not self._handle.inherited and threading.current_thread() not in self._threads:
+            for thread in list(self._threads):  # each holds a part of the farm until it ends
+                thread.join()
 
     def __enter__(self) -> Farm:
         return self

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import concurrent.futures as futures
 import contextlib
-import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, overload
 
@@ -62,7 +61,7 @@ class Sweep(Sequence[Future]):
         self._started: futures.Future[None] = futures.Future()
         self._ended: futures.Future[Summary] = futures.Future()
         with self._cancelling():
-            threading.Thread(target=self._run, args=(options,), name="kfarm", daemon=True).start()
+            farm._spawn(self._run, options)
             self._started.result()
 
     def _run(self, options: _abi.SweepOptions) -> None:

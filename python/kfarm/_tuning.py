@@ -5,7 +5,6 @@ from __future__ import annotations
 import concurrent.futures as futures
 import contextlib
 import itertools
-import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,11 +45,11 @@ def timing_mode(name: str) -> int:
 class Run:
     """One tuning. It runs on a thread of its own, so that Ctrl-C reaches the caller at once."""
 
-    def __init__(self, farm: Handle, spec: Spec, options: _abi.TuningOptions) -> None:
-        self._spec = spec
+    def __init__(self, farm: Any, spec: Spec, options: _abi.TuningOptions) -> None:
+        self._farm, self._spec = farm, spec
         self._handle = Handle("tuning", lib.tuning_free)
         self._ended: futures.Future[Tuning] = futures.Future()
-        with farm.use() as pointer:
+        with farm._handle.use() as pointer:
             lib.tuning_create(pointer, spec, options, self._handle.pointer)
 
     def cancel(self) -> None:
@@ -58,16 +57,11 @@ class Run:
             lib.tuning_cancel(tuning)
 
     def finish(self, function: Any, *arguments: Any) -> Tuning:
-        thread = threading.Thread(
-            target=self._run, args=(function, *arguments), name="kfarm", daemon=True
-        )
         try:
-            thread.start()
+            self._farm._spawn(self._run, function, *arguments)
             return self._ended.result()
         except BaseException:
             self.cancel()
-            if thread.is_alive():
-                thread.join()
             raise
 
     def _run(self, function: Any, *arguments: Any) -> None:

@@ -90,9 +90,10 @@ class Autotuned:
                 seen.append((value,) if keyed else value is None)
                 values.append(0 if value is None else value)
         try:
-            plan: Plan | None = self._plans[tuple(seen)]
-        except (KeyError, TypeError):
-            plan = self._plan(Call(definition, args, constants, handle), tuple(seen))
+            plan = self._plans.get(tuple(seen))
+        except TypeError:  # no argument that cannot be hashed is valid, and planning says which
+            plan = None
+        plan = plan or self._plan(Call(definition, args, constants, handle), tuple(seen))
         if plan is None:
             return
         self._last = plan

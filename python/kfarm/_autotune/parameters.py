@@ -28,7 +28,7 @@ template <class @T> struct @type<const @T *> : @is<200 + @plain<@T>::@code> {};
 template <class @T> struct @type<const @T> : @type<@T> {};
 template <class @T> struct @type<@T *__restrict__> : @type<@T *> {};
 template <int...> struct @list {};
-template <class... @T> @list<@type<@T>::@code...> @codes(void (*)(@T...));
+template <class... @T> __device__ @list<@type<@T>::@code...> @codes(void (*)(@T...));
 template <class> __global__ void @probe() {}
 """
 _SPECIALIZATIONS = "\n".join(
