@@ -91,7 +91,7 @@ def _release(pointer: ctypes.c_void_p, free: Callable[..., None], owner: int) ->
 
 class Handle:
     """Owns what a C function writes to `pointer`, from before the call, so that an interrupt cannot
-    leak it. It is freed by `close`, by the garbage collector or at exit, but never while in use,
+    leak it. It is freed by `close` or by the garbage collector, but never while in use,
     and never by a forked child, where its threads are gone and its locks may be held."""
 
     def __init__(self, noun: str, free: Callable[..., None]) -> None:
@@ -138,4 +138,6 @@ class Handle:
         with self._idle:
             self._closed = True
             self._idle.wait_for(lambda: self._users == 0)
-        self._free()
+        # Calling a finalizer does nothing once the interpreter has begun to exit.
+        if pending := self._free.detach():
+            pending[1](*pending[2])

@@ -36,7 +36,7 @@ def hosted(body=None, *, fake=True):
         env["PYTHONUSERBASE"] = os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local"))
         command = [sys.executable, __file__, inspect.getfile(body), body.__name__, repr(parameters)]
         done = subprocess.run(
-            command, env=env, cwd=project.dir, capture_output=True, text=True, timeout=300
+            command, env=env, cwd=project.dir, capture_output=True, text=True, timeout=120
         )
         assert done.returncode == 0, done.stdout + done.stderr
         assert "Exception ignored" not in done.stderr and "Traceback" not in done.stderr

@@ -114,7 +114,10 @@ class Call:
         return launch.checked(self.definition.function(*self.args, **keywords), config)
 
     def is_empty(self) -> bool:
-        return all(0 in self.shape(config)[:3] for config in self.configs)
+        try:
+            return all(0 in self.shape(config)[:3] for config in self.configs)
+        except Exception:  # it comes again, once a bad argument has had its chance to be named
+            return False
 
     def _tensor(self, name: str) -> dict[str, Any]:
         array = self.arrays[name]
