@@ -23,7 +23,8 @@ AXPY = """__global__ void axpy(float *y, const float *x, float a, int n) {
         y[i] += a * staged[threadIdx.x];
 }"""
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("gpu")]
+torch = pytest.importorskip("torch")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
 
 
 @pytest.fixture(autouse=True)
@@ -34,11 +35,6 @@ def settings(project, monkeypatch):
     kfarm.shared_farm(**settings, device=0).close()
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 def make_axpy(settings):
     @kfarm.autotune({"BLOCK": [128, 256]}, code=AXPY, settings=settings)
     def axpy(y, x, a, n, *, BLOCK):
@@ -47,7 +43,7 @@ def make_axpy(settings):
     return axpy
 
 
-def test_real_indices_a_fault_and_a_wrong_config(settings, torch):
+def test_real_indices_a_fault_and_a_wrong_config(settings):
     def make():
         @kfarm.autotune(
             {"MODE": [1, 2, 0], "BLOCK": [128]},
@@ -79,7 +75,7 @@ def test_real_indices_a_fault_and_a_wrong_config(settings, torch):
         gather(y, x.half(), index, 5000)
 
 
-def test_torchs_current_stream_and_graphs(settings, torch):
+def test_torchs_current_stream_and_graphs(settings):
     axpy, stream, graph = make_axpy(settings), torch.cuda.Stream(), torch.cuda.CUDAGraph()
     y, x = torch.zeros(2, 4096, device="cuda")
     torch.cuda.synchronize()

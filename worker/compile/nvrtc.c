@@ -105,9 +105,14 @@ static int fetch(program handle, size_fn *get_size, data_fn *get_data, struct bu
     return result;
 }
 
+/* A log has a NUL between the assembler's statistics and its errors, as well as at its end. */
 static void fetch_text(program handle, size_fn *get_size, data_fn *get_data, struct buf *out) {
     fetch(handle, get_size, get_data, out);
-    buf_truncate(out, strlen(buf_text(out)));
+    size_t kept = 0;
+    for (size_t i = 0; i < out->size; i++)
+        if (out->data[i])
+            out->data[kept++] = out->data[i];
+    buf_truncate(out, kept);
 }
 
 static int fetch_product(program handle, const struct nvrtc_job *job, struct nvrtc_output *output) {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import struct
 import threading
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
@@ -97,11 +98,15 @@ class Autotuned:
         if plan is None:
             return
         self._last = plan
-        if not plan.launcher(definition.function(*args, **plan.keywords), values, handle):
-            call = Call(definition, args, constants, handle)
-            call.check(plan.choice.parameters)
-            call.shape(plan.config)
-            raise ArgumentError("the launch or an argument is not of its type")
+        try:
+            return plan.launcher(definition.function(*args, **plan.keywords), values, handle)
+        except (TypeError, ValueError, OverflowError, struct.error) as error:
+            trouble = error
+        # Values are checked only when they fail, to name the one at fault.
+        call = Call(definition, args, constants, handle)
+        call.check(plan.choice.parameters)
+        call.shape(plan.config)
+        raise trouble
 
     def tune(self, *args: Any, stream: Any = None, force: bool = False, **kwargs: Any) -> Tuning:
         """Chooses the config for these arguments, and launches nothing on them. With `force`, it

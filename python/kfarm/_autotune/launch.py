@@ -91,12 +91,7 @@ class Launcher:
         self._pack = struct.Struct("<11q" + "".join(slots)).pack_into
         self._memory = _Memory(len(parameters))
 
-    def __call__(self, launch: Launch, values: list[Any], stream: int) -> bool:
-        """False, with nothing launched, if a size or a value is not of its type."""
+    def __call__(self, launch: Launch, values: list[Any], stream: int) -> None:
         data, table = self._memory.both
-        try:
-            self._pack(data, 0, SHAPE_BYTES, *flatten(launch), *values)
-        except (struct.error, OverflowError, TypeError, ValueError):
-            return False
+        self._pack(data, 0, SHAPE_BYTES, *flatten(launch), *values)
         lib.kernel_launch(self._kernel, data, stream, table, len(values))
-        return True
