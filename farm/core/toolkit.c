@@ -75,15 +75,18 @@ const char *toolkit_worker(const struct settings *settings, struct arena *arena,
 }
 
 /* A folder of kfarm's own installation, or null. A worker named by the setting may be a wrapper
- * that lives elsewhere, so the installed one is asked too. */
+ * that lives elsewhere, so unless it has an installation around it, the installed one is asked
+ * too. */
 static const char *own_folder(const struct settings *settings, struct arena *arena,
                               const char *name) {
     const char *workers[] = {settings->worker ? layout_real_path(arena, settings->worker) : NULL,
                              installed_worker(arena)};
     for (size_t i = 0; i < COUNT_OF(workers); i++) {
-        const char *dir = workers[i] ? path_join(arena, prefix_of(arena, workers[i]), name) : NULL;
-        if (dir && dir_exists(dir))
-            return dir;
+        const char *prefix = prefix_of(arena, workers[i]);
+        if (prefix && dir_exists(path_join(arena, prefix, name)))
+            return path_join(arena, prefix, name);
+        if (prefix && dir_exists(path_join(arena, prefix, "share/kfarm")))
+            break;
     }
     return NULL;
 }
