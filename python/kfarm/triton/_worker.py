@@ -1,4 +1,4 @@
-"""A worker that compiles Triton kernels for the pool. It imports no PyTorch and makes no context."""
+"""A worker that compiles Triton kernels. It imports no PyTorch and makes no context."""
 
 from __future__ import annotations
 
