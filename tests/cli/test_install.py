@@ -35,7 +35,7 @@ def run(*command, **options):
 def make(project, *args):
     # What is built stays as it is: other tests are running it.
     build = os.path.relpath(project.build, project.root)
-    keep = ["--assume-old=all", f"--assume-old={build}/bin/kfarm"]
+    keep = ["--assume-old=all", "--assume-old=check-prefix"]
     run("make", "-C", project.root, f"BUILD={build}", *keep, *args)
 
 
