@@ -109,11 +109,11 @@ def test_each_config_gets_its_own_binary_or_kernel_tuners_own_compiler():
     tune_add(params=many, strategy="random_sample", strategy_options={"max_fevals": 3})
     assert (counts.compiled, counts.own) == (before + 5, 0)
 
-    Path("extra.h").write_text("")
+    Path("extra.cu").write_text("")
     for options, words in [
         ({"compiler_options": ["-maxrregcount=32"]}, "-maxrregcount=32"),
         ({"compiler_options": ["-arch=compute_80"]}, "architecture 80"),
-        ({"source": [SOURCE, "extra.h"]}, "several source files"),
+        ({"source": [SOURCE, "extra.cu"]}, "several source files"),
     ]:
         before = counts.own
         assert set(tune_add(params=small, lang="nvcuda", **options).values()) == {"float"}

@@ -44,9 +44,7 @@ def install_and_run(project, requirement, **env):
     def run(*command, **extra):
         return subprocess.check_output(command, env={**clean, **extra}, cwd=project.dir, text=True)
 
-    nvrtc = json.loads(project.run("doctor", "--json", code=None).stdout)
-    nvrtc = next(check["found"] for check in nvrtc["checks"] if check["name"] == "nvrtc")
-    nvrtc = next(word for word in nvrtc.replace(",", " ").split() if "libnvrtc" in word)
+    nvrtc = project.json("doctor")["nvrtc"]["found"]
     run(venv / "bin/python", "-c", MAIN_JOB, KFARM_NVRTC=nvrtc)
     for command in ([venv / "bin/kfarm"], [venv / "bin/python", "-m", "kfarm"]):
         out = run(*command, "precompile", "--arch", "sm_90", "--json", KFARM_NVRTC=nvrtc)
