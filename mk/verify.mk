@@ -64,10 +64,15 @@ lint-python:
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy $(TYPED_PYTHON)
 
+# For examples/autotuner, which is a CUDA program.
+CUDA_HEADERS = $(addprefix -isystem,$(wildcard $(BUILD)/cuda/nvidia/*/include \
+	$(KFARM_CUDA_HOME:=/include) /usr/local/cuda/include))
+
 # After `all`, which generates what some sources include.
 lint-tidy: all
 	printf '%s\n' $(C_SOURCES) | xargs -P $$(nproc) -I {} clang-tidy --quiet {} -- -std=c11 \
-		-fno-caret-diagnostics $(INCLUDES) -DTEST_BUILD_DIR='"build"' -DTEST_SOURCE_DIR='"."'
+		-fno-caret-diagnostics $(INCLUDES) $(CUDA_HEADERS) -DTEST_BUILD_DIR='"build"' \
+		-DTEST_SOURCE_DIR='"."'
 
 DIST_SOURCES := $(wildcard tests bench examples python pytest.ini worker/device)
 

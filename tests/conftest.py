@@ -11,6 +11,7 @@ pytest.register_assert_rewrite("tune_cases")
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("KFARM_TEST_BUILD", ROOT / "build")).resolve()
+os.environ["KFARM_LIBRARY"] = str(BUILD / "lib/libkfarm.so.0")  # for tests that import kfarm
 
 
 class Project:

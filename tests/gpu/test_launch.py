@@ -3,10 +3,9 @@
 import ctypes
 from concurrent.futures import ThreadPoolExecutor
 
+import kfarm
 import pytest
 from c_example import check_autotuner
-
-import kfarm
 from kfarm import _abi
 from kfarm._library import lib
 

@@ -8,17 +8,16 @@ import sys
 import time
 from pathlib import Path
 
+import kfarm
 import pytest
 
-import kfarm
-
 triton = pytest.importorskip("triton")
+pytest.importorskip("cloudpickle")
 
+import kfarm.triton  # noqa: E402
 import triton.language as tl  # noqa: E402
 from triton.tools.tensor_descriptor import TensorDescriptor  # noqa: E402
 from triton_host import Driver, Tensor, blocks, compiles, make_scale, make_tile_copy  # noqa: E402
-
-import kfarm.triton  # noqa: E402
 
 pytestmark = pytest.mark.slow
 

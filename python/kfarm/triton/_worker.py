@@ -44,7 +44,8 @@ def _rebuild(data: bytes) -> Unit:
     cache.triton_key = lambda: request["triton_key"]
     for group, values in request["knobs"].items():
         getattr(knobs, group).__dict__ = values
-    unit = Unit(*request["call"], request["target"])
+    function, args, kwargs = request["call"]
+    unit = Unit(function, args, kwargs, request["target"])
     if unit.key != request["key"]:
         raise ValueError(
             "its cache key differs there, as it does when a constexpr's str() holds an address"
