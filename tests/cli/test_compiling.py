@@ -72,8 +72,7 @@ def test_a_param_may_share_its_name_with_something_in_a_toolkit_header(project, 
 
 def toolkit_with(project, header):
     """The real compiler, with a toolkit header of the test's own."""
-    checks = project.json("doctor", code=None)["checks"]
-    nvrtc = Path(next(check["value"] for check in checks if check["name"] == "nvrtc"))
+    nvrtc = Path(project.json("doctor", code=None)["nvrtc"]["found"])
     project.write("../toolkit/include/cuda_fp16.h", "")
     project.write("../toolkit/include/tool.h", header)
     (project.dir / "../toolkit/lib64").symlink_to(nvrtc.parent)
@@ -186,11 +185,20 @@ def test_near_twins_are_told_apart(project, source):
     assert counts(output) == (2, 0, 0, 0) and len(set(binaries(output))) == 2
 
 
-def test_the_assemblers_refusal_reaches_every_twin(project):
+@pytest.mark.parametrize("before, options", [("", ["-Xptxas=-v"]), (HALF, [])])
+def test_the_assemblers_refusal_reaches_every_twin(project, before, options):
     source = "__global__ void k(int *x) { __shared__ int s[99999]; s[x[0]] = 1; x[1] = s[x[2]]; }"
-    project.spec(source, params={"UNUSED": [1, 2]})
-    for result in project.precompile(code=1)["results"]:
+    project.spec(before + source, params={"UNUSED": [1, 2, 3]}, options=options)
+    output = project.precompile("--workers", 1, code=1)
+    assert used_pch(output)[0] == bool(before)
+    for result in output["results"]:
         assert result["status"] == "compile_error" and "too much shared data" in result["log"]
+
+
+def test_the_assemblers_warning_is_kept(project):
+    project.spec("__global__ void __launch_bounds__(256, 64) k() {}", params={"UNUSED": [1, 2]})
+    for result in project.precompile()["results"]:
+        assert result["status"] == "ok" and "out of range" in result["log"]
 
 
 def test_a_byte_order_mark_and_crlf_in_sources(project):

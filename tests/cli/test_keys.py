@@ -12,9 +12,8 @@ COMPILED, CACHED = (1, 0, 0, 0), (0, 0, 1, 0)
 
 
 def nvrtc_of(project):
-    checks = project.json("doctor", code=None)["checks"]
-    found = {check["name"]: check["value"] for check in checks}
-    return Path(found["nvrtc"]), Path(found["builtins"])
+    checks = project.json("doctor", code=None)
+    return Path(checks["nvrtc"]["found"]), Path(checks["builtins"]["found"])
 
 
 def test_a_header_at_any_depth_is_in_the_key_and_the_old_entry_stays(project):

@@ -40,6 +40,10 @@ struct resources log_resources(const char *log, const char *symbol) {
     return resources;
 }
 
+bool log_has_statistics(const char *log) {
+    return strstr(log, "ptxas info") != NULL;
+}
+
 static bool is_statistic(const char *line) {
     /* The assembler reports lost performance, such as serialized wgmma, as numbered info. */
     return (text_starts_with(line, "ptxas info") && !strstr(line, ": (C")) ||

@@ -6,6 +6,7 @@
 
 /* From the lines that `ptxas -v` wrote about the kernel. */
 struct resources log_resources(const char *log, const char *symbol);
+bool log_has_statistics(const char *log);
 /* Appends what a person needs: no statistics, and files below `dir` by their relative path, so
  * that a stored log is still right after a move. */
 void log_append_clean(struct buf *out, const char *log, const char *dir);

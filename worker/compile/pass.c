@@ -184,6 +184,17 @@ static void add_paths(struct map *to, const struct map *from) {
         map_put(to, from->entries.items[i].key, from->entries.items[i].key_size);
 }
 
+static struct strings without_verbose(struct arena *arena, struct strings options) {
+    struct strings kept = {0};
+    for (size_t i = 0; i < options.count; i++) {
+        const char *option = options.items[i];
+        if (!strstr(option, "ptxas") ||
+            !(text_ends_with(option, "-v") || text_ends_with(option, "--verbose")))
+            kept = with(arena, kept, option);
+    }
+    return kept;
+}
+
 static void attempt(struct pass *pass, const struct plan *plan, struct strings options,
                     const struct pch *pch, enum nvrtc_product product) {
     const struct compile_request *request = pass->request;
@@ -212,6 +223,12 @@ static void attempt(struct pass *pass, const struct plan *plan, struct strings o
     int64_t started_us = clock_now_us();
     observe_begin(&observation);
     nvrtc_compile(&job, &pass->output);
+    /* When the assembler is verbose, NVRTC keeps its statistics and drops its errors. */
+    if (pass->output.result == NVRTC_COMPILATION &&
+        log_has_statistics(buf_text(&pass->output.log))) {
+        job.options = without_verbose(&pass->arena, options);
+        nvrtc_compile(&job, &pass->output);
+    }
     observe_end();
     pass->compiler_us = clock_now_us() - started_us;
     pass->trouble = observation.trouble;
