@@ -1,5 +1,8 @@
 """kfarm.triton with PyTorch's tensors and Triton's real driver."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -24,6 +27,10 @@ def call(tmp_path_factory):
             kernel[grid](*args)
         assert (len(seen.hits), len(seen.misses)) == (len(kernel.configs), 0)
         assert set(cache.rglob("*")) == before
+        lists = Path("/proc/self/task").glob("*/children")
+        for child in (Path("/proc", pid) for path in lists for pid in path.read_text().split()):
+            if "kfarm.triton" in (child / "cmdline").read_text():
+                assert not re.search(r"libtorch|libcuda\.so", (child / "maps").read_text())
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TRITON_CACHE_DIR", str(cache))

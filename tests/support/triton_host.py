@@ -45,10 +45,25 @@ class Driver:
         return time
 
 
+class Dtype:
+    """As a framework has them."""
+
+    itemsize = 4
+
+    def __str__(self):
+        return "torch.float32"
+
+    def __reduce__(self):
+        raise TypeError("workers do not have the framework")
+
+
+FLOAT32 = Dtype()
+
+
 class Tensor:
     """Like a real one, it cannot be copied to another process."""
 
-    def __init__(self, address=0x1000, dtype=tl.float32, shape=(64, 64)):
+    def __init__(self, address=0x1000, dtype=FLOAT32, shape=(64, 64)):
         self.address, self.dtype, self.shape = address, dtype, shape
 
     def data_ptr(self):

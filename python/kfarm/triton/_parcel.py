@@ -152,6 +152,8 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             if _is_tritons(place[0]) and getattr(sys.modules[place[0]], place[1], None) is thing:
                 return _imported, place
             return object.__new__, (type(thing),), _take_apart(thing), None, None, _put_together
+        if isinstance(thing, tuple) and type(thing).__module__ == "torch":  # a torch.Size
+            return tuple, (list(thing),)
         if id(thing) in _dtype_names():  # so that `is` keeps its meaning
             return _imported, (core.__name__, _dtype_names()[id(thing)])
         if isinstance(thing, (type, types.FunctionType)):  # an aggregate, or the user's own builtin
