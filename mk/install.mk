@@ -19,10 +19,6 @@ install -D -m 644 -t "$(1)/share/man/man1" $(MANUAL)
 install -D -m 644 $(BUILD)/gen/completion.bash "$(1)/share/bash-completion/completions/kfarm"
 install -D -m 644 $(BUILD)/gen/completion.zsh "$(1)/share/zsh/site-functions/_kfarm"
 install -D -m 644 $(BUILD)/gen/completion.fish "$(1)/share/fish/vendor_completions.d/kfarm.fish"
-install -D -m 644 -t "$(1)/share/man/man1" $(MANUAL)
-install -D -m 644 $(BUILD)/gen/completion.bash "$(1)/share/bash-completion/completions/kfarm"
-install -D -m 644 $(BUILD)/gen/completion.zsh "$(1)/share/zsh/site-functions/_kfarm"
-install -D -m 644 $(BUILD)/gen/completion.fish "$(1)/share/fish/vendor_completions.d/kfarm.fish"
 endef
 
 PACKAGE_FILES := $(patsubst packaging/%.in,$(BUILD)/gen/%,$(wildcard packaging/*.in))
