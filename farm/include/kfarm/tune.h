@@ -107,7 +107,7 @@ typedef struct kfarm_timing {
     double sm_clock_mhz, memory_clock_mhz;
     int64_t grid[3], block[3], cluster[3], shared_bytes;
     int64_t started_us, finished_us; /* its first turn on the GPU in this run, or 0 */
-    bool sanitized; /* it has passed compute-sanitizer */
+    bool sanitized;                  /* it has passed compute-sanitizer */
 } kfarm_timing;
 
 typedef struct kfarm_device {

@@ -34,7 +34,8 @@ struct script {
 #ifdef __CUDACC__
 __device__
 #endif
-    static void scripted_element(int does, int adds, float *y, float *x, int n, int i) {
+    static void
+    scripted_element(int does, int adds, float *y, float *x, int n, int i) {
     if (does == NOTHING || (does == HALF && i >= n / 2))
         return;
     y[i] = (adds ? y[i] : x[i]) + x[i] + (float)(does == OFF && i == n - 1);
