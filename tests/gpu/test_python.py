@@ -32,7 +32,7 @@ def settings(project, monkeypatch):
     monkeypatch.setenv("KFARM_LIBRARY", str(project.build / "lib/libkfarm.so.0"))
     settings = {"cache_dir": project.cache}
     yield settings
-    kfarm.shared_farm(**settings, device=0).close()
+    kfarm.shared_farm(**settings, device=0, shard="0/1").close()
 
 
 def make_axpy(settings):

@@ -19,7 +19,7 @@ import kfarm, ssl, sys
 assert kfarm.__file__.startswith(sys.prefix)
 with kfarm.Farm(arch="sm_90") as farm:
     assert [result.origin for result in farm.precompile("kfarm.json")] == ["compiled"] * 2
-mapped = [line.split()[-1] for line in open("/proc/self/maps")]
+mapped = [line.split(maxsplit=5)[-1] for line in open("/proc/self/maps")]
 assert all(path.startswith(sys.prefix) for path in mapped if "jansson" in path or "kfarm." in path)
 """
 # It needs kfarm's standard headers.

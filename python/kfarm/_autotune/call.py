@@ -73,7 +73,7 @@ class Call:
         found = {n: _as_array(f"argument '{n}'", v, stream) for n, v in self.named.items()}
         self.arrays = {name: array for name, array in found.items() if array}
         self.device = self._find_device()
-        self.farm = shared_farm(**{**definition.settings, "device": self.device})
+        self.farm = shared_farm(**{**definition.settings, "device": self.device, "shard": "0/1"})
         self.configs = definition.valid_configs(args, constants)
         self.key = self._make_key()
 
