@@ -12,6 +12,12 @@
     ROW(TUNE) \
     ROW(BEST) \
     ROW(REPORT) \
+    ROW(STATUS) \
+    ROW(EXPLAIN) \
+    ROW(CACHE_STATS) \
+    ROW(CACHE_VERIFY) \
+    ROW(CACHE_PRUNE) \
+    ROW(CACHE_CLEAR) \
     ROW(DOCTOR) \
     ROW(CONFIG) \
     ROW(COMPLETION) \

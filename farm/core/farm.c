@@ -9,6 +9,7 @@
 #include "farm/core/log.h"
 #include "farm/core/toolkit.h"
 #include "farm/core/trace.h"
+#include "farm/inspect/cap.h"
 #include "protocol/device.h"
 
 enum { GPU_INFO_TIMEOUT_MS = 60000, REMEMBERED_FARMS = 32 };
@@ -28,6 +29,7 @@ struct kfarm_farm {
     struct settings settings;
     struct log log;
     struct trace trace;
+    struct cap cap;
 
     pthread_mutex_t lock; /* for the rest; never held across a callback or a wait for a pool */
     struct arena arena;
@@ -73,6 +75,7 @@ kfarm_status kfarm_create(const kfarm_farm_options *options, kfarm_farm **farm) 
     *made = (kfarm_farm){.owner = getpid(), .references = 1, .settings = settings, .arena = arena};
     pthread_mutex_init(&made->lock, NULL);
     pthread_mutex_init(&made->toolchain_lock, NULL);
+    cap_init(&made->cap);
     bool logs = log_open(&made->log, &settings, &given, &error);
     if (!trace_open(&made->trace, logs ? settings.trace : NULL, &error) || !logs) {
         farm_release(made);
@@ -113,6 +116,7 @@ void kfarm_destroy(kfarm_farm *farm) {
         drop_pool(farm, pools.items[i]);
     }
     free(pools.items);
+    cap_apply(farm, true);
     log_forget_host(&farm->log);
     farm_release(farm);
 }
@@ -139,6 +143,7 @@ void farm_release(kfarm_farm *farm) {
     if (farm->scratch)
         dir_remove_all(farm->scratch);
     free(farm->scratch);
+    cap_free(&farm->cap);
     trace_close(&farm->trace);
     log_close(&farm->log);
     pthread_mutex_destroy(&farm->toolchain_lock);
@@ -150,6 +155,10 @@ void farm_release(kfarm_farm *farm) {
 
 const struct settings *farm_settings(const kfarm_farm *farm) {
     return &farm->settings;
+}
+
+struct cap *farm_cap(kfarm_farm *farm) {
+    return &farm->cap;
 }
 
 void farm_log(kfarm_farm *farm, kfarm_log_level level, const char *format, ...) {

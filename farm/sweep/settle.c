@@ -2,6 +2,7 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
+#include "farm/inspect/cap.h"
 #include "farm/sweep/state.h"
 
 void result_set_resources(kfarm_result *result, const struct resources *resources) {
@@ -53,6 +54,7 @@ void settle(kfarm_sweep *sweep, struct item *leader, const kfarm_result *given) 
     kfarm_result result = *given;
     struct arena arena = {0};
     bool is_ok = result.outcome == KFARM_OUTCOME_OK;
+    cap_note(sweep->farm, result.artifact, result.origin != KFARM_ORIGIN_CACHED);
     if (is_ok)
         override_apply(sweep, leader, &arena, &result);
     pthread_mutex_lock(&sweep->lock);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "farm/api/api.h"
+#include "farm/inspect/cap.h"
 #include "farm/sweep/state.h"
 
 /* A fork copies the sweep, perhaps with its lock held, but not the thread that finishes it. */
@@ -201,6 +202,7 @@ void kfarm_sweep_free(kfarm_sweep *sweep) {
     pthread_mutex_destroy(&sweep->callback_lock);
     pthread_mutex_destroy(&sweep->lock);
     kfarm_spec_free(sweep->spec);
+    cap_apply(sweep->farm, false);
     farm_release(sweep->farm);
     free(sweep);
 }

@@ -1,0 +1,46 @@
+/* Lists the files that kfarm wrote in a cache, and removes them. A file is kfarm's if it is a
+ * regular file with one of the layout's names. No link below the cache's folder is followed. */
+#ifndef CACHE_UPKEEP_SURVEY_H
+#define CACHE_UPKEEP_SURVEY_H
+
+#include <stdint.h>
+
+#include "base/text.h"
+
+enum file_kind {
+    FILE_ENTRY,
+    FILE_INPUTS,
+    FILE_TWIN,
+    FILE_TOOL,
+    FILE_TIMINGS,
+    FILE_TEMPORARY, /* being written, or left by a writer that was killed */
+    FILE_LOCK,
+    FILE_KIND_COUNT,
+};
+
+struct cache_file {
+    enum file_kind kind;
+    const char *name; /* relative to the cache */
+    const char *path;
+    int64_t bytes, modified_us; /* for an entry, when it was last used */
+    bool is_removed;
+};
+
+struct survey {
+    const char *dir;
+    ARRAY(struct cache_file) files; /* by name */
+    ARRAY(const char *) folders;    /* each before its parent */
+    size_t foreign;                 /* other things in the layout's folders */
+    struct error trouble;           /* the first folder or file that resisted */
+    struct arena arena;
+};
+
+/* A cache that does not exist is empty. `dir` is borrowed. */
+void survey_take(struct survey *survey, const char *dir);
+/* Sets `is_removed`, or else `trouble` unless the file is only busy. */
+bool survey_remove(struct survey *survey, struct cache_file *file);
+/* Removes the empty folders whose names begin with `prefix`. */
+void survey_remove_folders(struct survey *survey, const char *prefix);
+void survey_free(struct survey *survey);
+
+#endif

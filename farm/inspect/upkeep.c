@@ -1,0 +1,129 @@
+/* The public calls that count, verify, prune and clear the writable cache. */
+#include "cache/upkeep/prune.h"
+#include "cache/upkeep/verify.h"
+#include "farm/api/api.h"
+#include "farm/core/farm.h"
+#include "farm/core/settings_types.h"
+
+static bool begin(kfarm_farm *farm, const kfarm_cache_tally *tally, struct survey *survey,
+                  struct error *error) {
+    kfarm_cache_tally checked; /* a bad struct is refused before anything is removed */
+    if (!farm_usable(farm, error) || !api_read_struct(&checked, sizeof checked, tally, error))
+        return false;
+    const char *dir = settings_cache_dir(farm_settings(farm), error);
+    if (dir)
+        survey_take(survey, dir);
+    return dir != NULL;
+}
+
+static kfarm_cache_tally tally_of(const struct survey *survey, bool removed_only) {
+    size_t counts[FILE_KIND_COUNT] = {0};
+    uint64_t bytes[FILE_KIND_COUNT] = {0}, all_bytes = 0;
+    for (size_t i = 0; i < survey->files.count; i++) {
+        const struct cache_file *file = &survey->files.items[i];
+        if (removed_only && !file->is_removed)
+            continue;
+        counts[file->kind]++;
+        bytes[file->kind] += (uint64_t)file->bytes;
+        all_bytes += (uint64_t)file->bytes;
+    }
+    return (kfarm_cache_tally){.entries = counts[FILE_ENTRY],
+                               .input_lists = counts[FILE_INPUTS],
+                               .twin_records = counts[FILE_TWIN],
+                               .compiler_notes = counts[FILE_TOOL],
+                               .timing_files = counts[FILE_TIMINGS],
+                               .temporaries = counts[FILE_TEMPORARY],
+                               .foreign = removed_only ? 0 : survey->foreign,
+                               .bytes = all_bytes,
+                               .capped_bytes =
+                                   bytes[FILE_ENTRY] + bytes[FILE_INPUTS] + bytes[FILE_TWIN],
+                               .timing_bytes = bytes[FILE_TIMINGS]};
+}
+
+static kfarm_status end(struct survey *survey, bool removed_only, kfarm_cache_tally *theirs) {
+    kfarm_cache_tally ours = tally_of(survey, removed_only);
+    if (theirs)
+        api_write_struct(theirs, &ours, sizeof ours, NULL);
+    survey_free(survey);
+    return survey->trouble.kind ? api_fail(&survey->trouble) : KFARM_OK;
+}
+
+kfarm_status kfarm_cache_stats(kfarm_farm *farm, kfarm_cache_tally *present) {
+    API_REQUIRE(farm);
+    API_REQUIRE(present);
+    struct survey survey;
+    struct error error;
+    return begin(farm, present, &survey, &error) ? end(&survey, false, present) : api_fail(&error);
+}
+
+kfarm_status kfarm_cache_verify(kfarm_farm *farm, bool repair,
+                                void (*on_damage)(void *user, const kfarm_damage *), void *user,
+                                kfarm_cache_tally *checked) {
+    API_REQUIRE(farm);
+    struct survey survey;
+    struct error error;
+    if (!begin(farm, checked, &survey, &error))
+        return api_fail(&error);
+    /* Mending one file of timings mends its neighbours, so all are checked first. */
+    struct finding {
+        struct cache_file *file;
+        const char *problem;
+        bool is_unread;
+    };
+    ARRAY(struct finding) findings = {0};
+    for (size_t i = 0; i < survey.files.count; i++)
+        if (!verify_file(&survey.files.items[i], &error))
+            ARRAY_PUSH(findings,
+                       (struct finding){&survey.files.items[i],
+                                        arena_strdup(&survey.arena, error.message), error.code});
+    size_t left = 0;
+    for (size_t i = 0; i < findings.count; i++) {
+        struct finding found = findings.items[i];
+        bool repaired = repair && !found.is_unread && verify_repair(&survey, found.file);
+        left += !repaired;
+        if (on_damage)
+            on_damage(user, &(kfarm_damage){sizeof(kfarm_damage), found.file->path, found.problem,
+                                            repaired});
+    }
+    free(findings.items);
+    if (left && !survey.trouble.kind)
+        error_format(&survey.trouble, ERROR_FAILED, "%zu %s damaged or unreadable in %s", left,
+                     left == 1 ? "file is" : "files are", survey.dir);
+    return end(&survey, false, checked);
+}
+
+static bool read_limit(const struct setting_type *type, const char *text, int64_t *limit,
+                       struct error *error) {
+    struct arena arena = {0};
+    bool ok = !text || type->parse(text, &arena, limit, error);
+    arena_free(&arena);
+    return ok;
+}
+
+kfarm_status kfarm_cache_prune(kfarm_farm *farm, const char *max_size, const char *older_than,
+                               kfarm_cache_tally *removed) {
+    API_REQUIRE(farm);
+    int64_t cap_bytes = farm_settings(farm)->cache_max_bytes;
+    struct prune_limits limits = {cap_bytes ? cap_bytes : PRUNE_NO_LIMIT, PRUNE_NO_LIMIT, NULL};
+    struct survey survey;
+    struct error error;
+    if (!read_limit(&SETTING_SIZE, max_size, &limits.bytes, &error) ||
+        !read_limit(&SETTING_DURATION, older_than, &limits.age_ms, &error) ||
+        !begin(farm, removed, &survey, &error))
+        return api_fail(&error);
+    prune_apply(&survey, limits);
+    return end(&survey, true, removed);
+}
+
+kfarm_status kfarm_cache_clear(kfarm_farm *farm, bool timings, kfarm_cache_tally *removed) {
+    API_REQUIRE(farm);
+    struct survey survey;
+    struct error error;
+    if (!begin(farm, removed, &survey, &error))
+        return api_fail(&error);
+    for (size_t i = 0; i < survey.files.count; i++)
+        if (timings || survey.files.items[i].kind != FILE_TIMINGS)
+            survey_remove(&survey, &survey.files.items[i]);
+    survey_remove_folders(&survey, "");
+    return end(&survey, true, removed);
+}
