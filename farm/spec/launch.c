@@ -7,8 +7,8 @@
 enum { INTEGER_UNIFORM_BOUND = 100 };
 
 /* A size past the card's limit is left for the launch to refuse, at the cost of that config. */
-static bool make_extents(const struct formula formulas[3], const struct binding *binding,
-                         int64_t extents[3]) {
+static bool make_extents(const struct formula *formulas, const struct binding *binding,
+                         int64_t *extents) {
     for (size_t i = 0; i < 3; i++) {
         extents[i] = 1;
         if (!formula_integer(formulas[i], binding, 0, INT64_MAX, &extents[i]))
