@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from pathlib import Path
 
 import kfarm
 import numpy as np
@@ -108,6 +109,28 @@ def test_sizes_and_constants_that_are_compiled_in_get_their_own_binary():
 
 
 @hosted
+def test_editing_a_header_or_the_references_file_tunes_again():
+    header, plain = Path("script.h").absolute(), Path("plain.cu").absolute()
+    reference = {"source": plain, "kernel": "reference", "grid": "cdiv(n, 32)", "block": 32}
+    for script, comment, winner in [("A", "", 10), ("(50 - A)", "", 40), ("(50 - A)", "//", 40)]:
+        header.write_text(f"#define US {script}\n")
+        plain.write_text(SCRIPTED + comment)
+
+        @kfarm.autotune(
+            {"A": [10, 40]},
+            code='#include "script.h"\n' + SCRIPTED,
+            include=[header.parent],
+            reference=reference,
+        )
+        def k(y, x, n):
+            return kfarm.Launch(1, 1)
+
+        tuning = k.tune(*vectors(), 64)
+        assert tuning.best.config == {"A": winner} and len(tuning.results) == 2
+        assert all(result.checked for result in tuning.results)
+
+
+@hosted
 def test_pruning():
     pruning = {
         "early_config_prune": lambda configs, named: [c for c in configs if c["US"] < named["n"]],
@@ -164,6 +187,7 @@ def test_bad_definitions_are_named():
         (lambda: doubler([]), "at least one config"),
         (lambda: doubler([{"US": 1}, {"SU": 1}]), "other names"),
         (lambda: doubler({"US": [1], "n": [1]}), "'n' is given by both"),
+        (lambda: doubler(reference=3), "reference is"),
         (lambda: doubler(key=["m"]), "key has 'm'"),
         (lambda: doubler(restore_value=["z"]), "restore_value has 'z'"),
         (lambda: doubler(prune_configs_by={"topk": 1}), "topk"),

@@ -193,11 +193,9 @@ class Call:
             stored = self.farm.recall(spec, mode=given.mode)
             if stored.winners:
                 return Choice(parameters, stored)
-        if isinstance(given.reference, (str, Mapping)):
-            own: Mapping[str, Any] = (
-                {"kernel": given.reference} if isinstance(given.reference, str) else given.reference
-            )
-            spec["reference"] = {**own, "params": {**probed.config, **own.get("params", {})}}
+        if isinstance(given.reference, Mapping):
+            params = {**probed.config, **given.reference.get("params", {})}
+            spec["reference"] = {**given.reference, "params": params}
         return Choice(parameters, self._tune(spec, parameters, force))
 
     def _tune(self, spec: dict[str, Any], parameters: list[Parameter], force: bool) -> Tuning:
@@ -246,7 +244,7 @@ class Call:
                 wanted = f"dtype {array.dtype.usual} and shape {array.shape}"
                 raise InputError(f"the reference's '{name}' must be an array of {wanted}")
             keys["expected"] = self._save(answer, folder / f"{name}.expected")
-        compared = name in expected or isinstance(self.definition.reference, (str, Mapping))
+        compared = name in expected or isinstance(self.definition.reference, Mapping)
         if compared and not parameter.is_const and name not in self.definition.restore:
             return {**keys, "role": "out"}
         role = "in" if parameter.is_const else "inout"

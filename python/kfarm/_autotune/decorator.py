@@ -16,7 +16,16 @@ from .._spec import Path
 from .._tuning import Tuning
 from .arrays import FULL_ALIGN, reader_of
 from .call import Call, Choice
-from .definition import Config, Configs, Definition, Reference, home_of, list_configs, program_of
+from .definition import (
+    Config,
+    Configs,
+    Definition,
+    Reference,
+    home_of,
+    list_configs,
+    program_of,
+    read_reference,
+)
 from .launch import Launch, Launcher
 
 MOST_PLANS = 4096
@@ -194,7 +203,7 @@ def autotune(
             key=None if key is None else _listed(key),
             pruning=prune_configs_by or {},
             restore=_listed(restore_value),
-            reference=reference,
+            reference=read_reference(function, reference),
             program=program,
             tolerances={"atol": atol, "rtol": rtol},
             mode=mode,

@@ -45,6 +45,17 @@ def program_of(function: Callable[..., Any], source: Any, code: str | None) -> d
     return {"source": str(path), "code": text}
 
 
+def read_reference(function: Callable[..., Any], reference: Reference) -> Reference:
+    """A kernel's name becomes a dict, and its own source is read as the tuned kernel's is."""
+    if isinstance(reference, str):
+        return {"kernel": reference}
+    if isinstance(reference, Mapping) and "source" in reference:
+        return {**reference, **program_of(function, reference["source"], reference.get("code"))}
+    if not (reference is None or callable(reference) or isinstance(reference, Mapping)):
+        raise InputError(f"reference is a kernel's name, a dict or a function, not {reference!r}")
+    return reference
+
+
 @dataclass
 class Definition:
     function: Callable[..., Launch]
