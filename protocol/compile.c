@@ -38,7 +38,6 @@ void compile_request_pack(struct pack *pack, const struct compile_request *reque
     pack_strings(pack, "toolkit_includes", request->toolchain.includes);
     pack_digest(pack, "compiler", &request->toolchain.digest);
     pack_strings(pack, "caches", request->layers);
-    pack_text(pack, "spare_dir", request->spare_dir);
     pack_text(pack, "dump_dir", request->dump_dir);
     pack_int(pack, "since_us", request->since_us);
     pack_bool(pack, "pch", request->pch);
@@ -77,7 +76,6 @@ bool compile_request_unpack(const msgpack_object *map, struct arena *arena,
                       .includes = unpack_strings(map, "toolkit_includes", arena)},
         .arch = unpack_text(map, "arch", arena, NULL),
         .layers = unpack_strings(map, "caches", arena),
-        .spare_dir = unpack_text(map, "spare_dir", arena, NULL),
         .dump_dir = unpack_text(map, "dump_dir", arena, NULL),
         .since_us = unpack_int(map, "since_us", INT64_MAX),
         .pch = unpack_bool(map, "pch", false),
@@ -102,6 +100,7 @@ void compile_reply_pack(struct pack *pack, const struct compile_reply *reply) {
     pack_text(pack, "notice", reply->notice);
     pack_digest(pack, "binary", &reply->binary);
     resources_pack(pack, &reply->resources);
+    pack_bytes(pack, "file", reply->file.data, reply->file.size);
     pack_bytes(pack, "resume", reply->resume.data, reply->resume.size);
     pack_int(pack, "fingerprint_us", reply->fingerprint_us);
     pack_int(pack, "compile_us", reply->compile_us);
@@ -128,6 +127,7 @@ bool compile_reply_unpack(const msgpack_object *map, struct arena *arena,
                                     .log = unpack_text(map, "log", arena, ""),
                                     .notice = unpack_text(map, "notice", arena, NULL),
                                     .resources = resources_unpack(map),
+                                    .file = unpack_bytes(map, "file"),
                                     .resume = unpack_bytes(map, "resume"),
                                     .fingerprint_us = unpack_int(map, "fingerprint_us", 0),
                                     .compile_us = unpack_int(map, "compile_us", 0),

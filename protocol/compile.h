@@ -43,7 +43,6 @@ struct compile_request {
     struct toolchain toolchain;
     const char *arch;
     struct strings layers; /* caches in the order they are searched; the last is written to */
-    const char *spare_dir; /* for an artifact that the cache would not show */
     const char *dump_dir;  /* or null */
     int64_t since_us;      /* files that were read before this moment must be read again */
     bool pch;              /* a precompiled header may be used... */
@@ -72,6 +71,7 @@ struct compile_reply {
     const char *notice; /* something that the user should hear once, or null */
     struct digest binary;
     struct resources resources;
+    struct bytes file; /* the artifact itself, when the cache does not show it at its path */
     struct bytes resume;
     int64_t fingerprint_us, compile_us, publish_us, damaged;
     bool used_pch;

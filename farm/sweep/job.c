@@ -1,8 +1,9 @@
 /* A miss as a job of the pool: its request, and what each kind of reply leads to. */
 #include "base/clock.h"
+#include "base/file.h"
 #include "farm/sweep/state.h"
 
-enum { FIRST_RETRY_MS = 5, LAST_RETRY_MS = 100, SCOUT_REACH = 4096 };
+enum { FIRST_RETRY_MS = 5, LAST_RETRY_MS = 100 };
 
 struct job {
     struct pool_job pool; /* first, so that one is the other */
@@ -18,7 +19,7 @@ static void fill_request(struct job *job, struct compile_request *request) {
     const struct settings *settings = farm_settings(sweep->farm);
     pthread_mutex_lock(&sweep->lock);
     if (!job->is_started)
-        job->looks_for_twin = !job->item->target->is_reference && pace_should_look(&sweep->pace);
+        job->looks_for_twin = job->item->may_have_twin && pace_should_look(&sweep->pace);
     job->is_started = true;
     size_t jobs_left = sweep->jobs;
     pthread_mutex_unlock(&sweep->lock);
@@ -29,7 +30,6 @@ static void fill_request(struct job *job, struct compile_request *request) {
         .toolchain = *sweep->toolchain,
         .arch = job->item->target->arch,
         .layers = sweep->layers,
-        .spare_dir = sweep->spare_dir,
         .dump_dir = settings->dump_dir,
         .since_us = sweep->started_us,
         .pch = settings->pch && !is_plain,
@@ -126,6 +126,23 @@ static void read_reply(const struct compile_reply *reply, struct arena *arena,
     result_set_resources(result, &reply->resources);
 }
 
+/* NFS can take a file and not show it for a while. The result then points at a private copy. */
+static void keep_copy(kfarm_sweep *sweep, struct bytes file, struct arena *arena,
+                      kfarm_result *result) {
+    struct error error;
+    const char *scratch = farm_scratch(sweep->farm, &error);
+    farm_notice(sweep->farm,
+                arena_printf(arena,
+                             "%s did not show a file just written to it; using a temporary copy",
+                             sweep->layers.items[sweep->layers.count - 1]));
+    if (scratch)
+        result->artifact = path_join(arena, scratch, path_name(result->artifact));
+    if (scratch && file_publish(result->artifact, file.data, file.size, &error))
+        return;
+    result->outcome = KFARM_OUTCOME_CANCELLED;
+    settle_stop(sweep, &error);
+}
+
 static void read_failure(struct job *job, const struct pool_outcome *outcome, struct arena *arena,
                          kfarm_result *result) {
     result->outcome = KFARM_OUTCOME_CANCELLED;
@@ -159,6 +176,8 @@ static void finish(struct pool_job *pool_job, const struct pool_outcome *outcome
             return;
         }
         read_reply(&reply, &arena, &result);
+        if (reply.file.size)
+            keep_copy(sweep, reply.file, &arena, &result);
     } else {
         read_failure(job, outcome, &arena, &result);
     }
@@ -174,57 +193,6 @@ static void finish(struct pool_job *pool_job, const struct pool_outcome *outcome
     settle_release(sweep);
 }
 
-static bool same_value(struct value a, struct value b) {
-    return a.kind == b.kind &&
-           (a.kind == VALUE_STRING ? strcmp(a.text, b.text) == 0 : a.integer == b.integer);
-}
-
-/* The one param in which two configs differ, or -1. */
-static int only_difference(struct kwargs a, struct kwargs b) {
-    int found = -1;
-    for (size_t i = 0; i < a.count && a.count == b.count; i++) {
-        if (same_value(a.items[i].value, b.items[i].value))
-            continue;
-        if (found >= 0)
-            return -1;
-        found = (int)i;
-    }
-    return found;
-}
-
-static void move_to(struct item_list list, size_t from, size_t to) {
-    struct item *moved = list.items[from];
-    memmove(&list.items[to + 1], &list.items[to], (from - to) * sizeof *list.items);
-    list.items[to] = moved;
-}
-
-/* Puts first the references, then the first config and one neighbour of it for each param, so that
- * a param that makes twins shows itself early. Returns how many configs those are. */
-static size_t put_scouts_first(const kfarm_sweep *sweep, struct item_list list) {
-    size_t first = 0;
-    for (size_t i = 0; i < list.count && i < SCOUT_REACH; i++)
-        if (list.items[i]->target->is_reference)
-            move_to(list, i, first++);
-    if (first == list.count || list.items[first]->target->is_reference)
-        return 0;
-    struct arena arena = {0};
-    struct kwargs base = spec_config(sweep->spec, list.items[first]->result.point, &arena);
-    bool *is_tried = arena_alloc(&arena, base.count, sizeof *is_tried);
-    size_t next = first + 1;
-    for (size_t i = next; i < list.count && i < SCOUT_REACH; i++) {
-        if (list.items[i]->target != list.items[first]->target)
-            continue;
-        int param =
-            only_difference(base, spec_config(sweep->spec, list.items[i]->result.point, &arena));
-        if (param >= 0 && !is_tried[param]) {
-            is_tried[param] = true;
-            move_to(list, i, next++);
-        }
-    }
-    arena_free(&arena);
-    return next - first;
-}
-
 static bool get_pool(kfarm_sweep *sweep, struct error *error) {
     if (sweep->pool)
         return true;
@@ -232,7 +200,6 @@ static bool get_pool(kfarm_sweep *sweep, struct error *error) {
     if (!pool)
         return false;
     farm_pool_release(sweep->farm);
-    sweep->spare_dir = farm_scratch(sweep->farm, NULL);
     sweep->workers_before = pool_workers_started(pool);
     pthread_mutex_lock(&sweep->lock);
     sweep->pool = pool;
@@ -243,7 +210,7 @@ static bool get_pool(kfarm_sweep *sweep, struct error *error) {
 bool job_queue_all(kfarm_sweep *sweep, struct item_list leaders, struct error *error) {
     if (!get_pool(sweep, error))
         return false;
-    size_t scouts = put_scouts_first(sweep, leaders);
+    size_t scouts = order_scouts_first(sweep, leaders);
     pthread_mutex_lock(&sweep->lock);
     sweep->pace.jobs += (int64_t)leaders.count;
     sweep->pace.scouts += (int64_t)scouts;

@@ -15,9 +15,12 @@ static bool set_key(const kfarm_sweep *sweep, struct item *item, struct error *e
     struct arena arena = {0};
     struct variant variant;
     bool ok = resolve_variant(sweep, item, &arena, &variant, error);
-    if (ok)
+    if (ok) {
         item->key = key_config(&item->target->lookup.family, &variant,
                                key_macros(&variant, item->target->scan, &arena));
+        memcpy(&item->instance, digest_of(variant.kernel, strlen(variant.kernel)).bytes,
+               sizeof item->instance);
+    }
     arena_free(&arena);
     return ok;
 }
@@ -42,6 +45,26 @@ static bool find_leaders(const kfarm_sweep *sweep, struct item_list items,
     map_free(&last_of[0]);
     map_free(&last_of[1]);
     return ok;
+}
+
+/* Twins have one name, so a template instance that no other config shares has none. A sweep of one
+ * instance may still find its twin in the cache. */
+static void mark_possible_twins(struct item_list leaders) {
+    struct map first_of = {0};
+    for (size_t i = 0; i < leaders.count; i++) {
+        struct item *item = leaders.items[i];
+        if (item->target->is_reference)
+            continue;
+        const uint64_t name[] = {item->instance, (uintptr_t)item->target};
+        struct map_entry *entry = map_put(&first_of, name, sizeof name);
+        if (entry->value)
+            item->may_have_twin = ((struct item *)entry->value)->may_have_twin = true;
+        else
+            entry->value = item;
+    }
+    if (first_of.entries.count == 1)
+        ((struct item *)first_of.entries.items[0].value)->may_have_twin = true;
+    map_free(&first_of);
 }
 
 static void settle_hit(kfarm_sweep *sweep, struct item *item, const struct found *found) {
@@ -102,6 +125,7 @@ bool resolve_items(kfarm_sweep *sweep, struct item_list items, struct error *err
     int64_t started_us = clock_now_us();
     struct item_list leaders = {0};
     bool ok = find_leaders(sweep, items, &leaders, error);
+    mark_possible_twins(leaders);
     if (ok && (sweep->options.cache_only || !(settings->always_compile || settings->dump_dir)))
         take_hits(sweep, &leaders);
     farm_trace(sweep->farm, "cache", "look up", -1, started_us, clock_now_us());

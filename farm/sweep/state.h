@@ -26,6 +26,8 @@ struct item {
     struct target *target;
     size_t problem;
     struct digest key;
+    uint64_t instance; /* a hash of its kernel's name with the template arguments */
+    bool may_have_twin;
     struct item *follower;
 };
 
@@ -54,7 +56,6 @@ struct kfarm_sweep {
     struct item *items, *references; /* references go by problem, then by architecture */
     size_t count, reference_count, arch_count;
     struct pool *pool;
-    const char *spare_dir;
     int64_t workers_before;
 
     pthread_mutex_t callback_lock;
@@ -78,6 +79,12 @@ bool resolve_variant(const kfarm_sweep *sweep, const struct item *item, struct a
                      struct variant *variant, struct error *error);
 /* Settles the items that the cache has and queues the rest. The caller has a hold. */
 bool resolve_items(kfarm_sweep *sweep, struct item_list items, struct error *error);
+
+/* order.c */
+
+/* Puts first the references, then the first config and one neighbour of it for each param, so that
+ * a param that makes twins shows itself early. Returns how many configs those are. */
+size_t order_scouts_first(const kfarm_sweep *sweep, struct item_list list);
 
 /* job.c */
 

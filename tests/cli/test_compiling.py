@@ -75,8 +75,7 @@ def toolkit_with(project, header):
     nvrtc = Path(project.json("doctor", code=None)["nvrtc"]["found"])
     project.write("../toolkit/include/cuda_fp16.h", "")
     project.write("../toolkit/include/tool.h", header)
-    (project.dir / "../toolkit/lib64").symlink_to(nvrtc.parent)
-    return {"KFARM_CUDA_HOME": (project.dir / "../toolkit").resolve(), "KFARM_NVRTC": None}
+    return {"KFARM_CUDA_HOME": (project.dir / "../toolkit").resolve(), "KFARM_NVRTC": nvrtc}
 
 
 BULK = "// padding, so that the header is worth precompiling\n" * 4000
@@ -161,6 +160,11 @@ def test_twins_are_compiled_once_and_get_the_plain_binary(project):
     assert counts(project.precompile()) == (0, 0, 12, 0)
     plain = project.precompile(*PLAINLY)
     assert counts(plain) == (12, 0, 0, 0) and binaries(plain) == binaries(output)
+
+
+def test_distinct_template_instances_are_not_searched_for_twins(project):
+    project.spec("template <int N> __global__ void k() {}", kernel="k<{N}>", params={"N": [1, 2]})
+    assert [result["fingerprint_us"] for result in project.precompile()["results"]] == [0, 0]
 
 
 @pytest.mark.parametrize(

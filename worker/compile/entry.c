@@ -39,16 +39,11 @@ bool entry_note_pass(struct build *build, struct error *error) {
 static bool put(struct build *build, struct bytes file, struct error *error) {
     struct cache_name name = layout_entry(&build->entry.request, &build->entry.toolchain);
     enum store_result result = store_put(cache_dir(build), name, file, error);
-    if (result != STORE_UNSEEN || !build->request->spare_dir) {
-        build->reply.artifact = path_join(build->arena, cache_dir(build), name.text);
-        return result != STORE_FAILED;
-    }
-    build->reply.artifact =
-        path_join(build->arena, build->request->spare_dir, path_name(name.text));
-    build->reply.notice = arena_printf(
-        build->arena, "%s did not show a file just written to it; using a temporary copy",
-        cache_dir(build));
-    return file_publish(build->reply.artifact, file.data, file.size, error);
+    build->reply.artifact = path_join(build->arena, cache_dir(build), name.text);
+    if (result == STORE_UNSEEN)
+        build->reply.file =
+            (struct bytes){arena_copy(build->arena, file.data, file.size), file.size};
+    return result != STORE_FAILED;
 }
 
 bool entry_publish(struct build *build, struct error *error) {
