@@ -48,7 +48,7 @@ def main() -> int:
     configs = [triton.Config({"BLOCK": block}) for block in BLOCKS]
     theirs = triton.autotune(configs, key=["n"])(triton.jit(triton_add))
     z, x, y = torch.rand(3, SIZE, device="cuda")
-    calls = {
+    calls: dict[str, Callable[[], Any]] = {
         "kfarm": lambda: ours(z, x, y, SIZE),
         "Triton": lambda: theirs[lambda meta: (-(-SIZE // meta["BLOCK"]),)](z, x, y, SIZE),
     }
