@@ -59,3 +59,28 @@ def test_the_card_is_described(project):
     out = tune(project)
     assert out["device"]["peak_gb_per_s"] > 100
     assert 0 < out["best"][0]["bandwidth_share"] < 1
+
+
+def test_an_edited_ptx_is_what_runs(project):
+    code = """extern "C" __global__ void k(float *y, const float *x, int n) {
+        y[threadIdx.x] = x[threadIdx.x] + ADD;
+    }
+    extern "C" __global__ void plain(float *y, const float *x, int n) {
+        y[threadIdx.x] = x[threadIdx.x] + 3;
+    }"""
+    shape = {"problems": {"n": [64]}, "args": ARGS, "grid": [1], "block": [64]}
+    reference = {"kernel": "plain", "grid": [1], "block": [64]}
+    project.spec(code, params={"ADD": [5]}, **shape)
+    project.json("precompile", "--dump-dir", "edits")
+    (ptx,) = project.dir.glob("edits/*/kernel.ptx")
+    five, three = "0f40A00000", "0f40400000"
+    assert five in ptx.read_text()
+    ptx.write_text(ptx.read_text().replace(five, three))
+    ptx.with_suffix(".cubin").unlink()
+
+    project.spec(code, params={"ADD": [5]}, reference=reference, **shape)
+    assert column(tune(project, code=1), "status", "ADD") == {5: "wrong"}
+    out = tune(project, "--override-dir", "edits")
+    assert column(out, "status", "ADD") == {5: "ok"}
+    assert f"using the override {ptx}" in out["stderr"]
+    assert column(tune(project, code=1), "status", "ADD") == {5: "wrong"}
