@@ -79,17 +79,28 @@ static bool write_and_close(int fd, const void *data, size_t size) {
     return false;
 }
 
-bool file_publish(const char *path, const void *data, size_t size, struct error *error) {
+char *file_write_beside(const char *path, const void *data, size_t size, struct error *error) {
     static atomic_uint serial;
     /* Process ids repeat across the machines that share a folder, so the clock goes in too. */
     char *temporary = mem_printf("%s" FILE_TEMPORARY_MARK "%x-%llx-%x", path, (unsigned)getpid(),
                                  (unsigned long long)clock_now_us(), atomic_fetch_add(&serial, 1));
     int fd = create_with_folders(temporary);
-    bool ok = fd >= 0 && write_and_close(fd, data, size) && rename(temporary, path) == 0;
-    if (!ok)
-        error_format_errno(error, ERROR_MACHINE, "cannot write %s", path);
-    if (!ok && fd >= 0)
+    if (fd >= 0 && write_and_close(fd, data, size))
+        return temporary;
+    error_format_errno(error, ERROR_MACHINE, "cannot write %s", path);
+    if (fd >= 0)
         unlink(temporary);
+    free(temporary);
+    return NULL;
+}
+
+bool file_publish(const char *path, const void *data, size_t size, struct error *error) {
+    char *temporary = file_write_beside(path, data, size, error);
+    bool ok = temporary && rename(temporary, path) == 0;
+    if (temporary && !ok) {
+        error_format_errno(error, ERROR_MACHINE, "cannot write %s", path);
+        unlink(temporary);
+    }
     free(temporary);
     return ok;
 }

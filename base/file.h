@@ -13,6 +13,8 @@ bool file_write_all(int fd, const void *data, size_t size);
  * file beside it whose name contains FILE_TEMPORARY_MARK. */
 bool file_publish(const char *path, const void *data, size_t size, struct error *error);
 #define FILE_TEMPORARY_MARK ".tmp-"
+/* Writes such a file and leaves it there. The caller frees its path. Null on failure. */
+char *file_write_beside(const char *path, const void *data, size_t size, struct error *error);
 bool file_is_regular(const char *path);
 
 bool dir_exists(const char *path);

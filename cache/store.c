@@ -36,6 +36,17 @@ enum store_result store_put(const char *cache_dir, struct cache_name name, struc
     return result;
 }
 
+const char *store_put_aside(const char *cache_dir, struct cache_name name, struct bytes file,
+                            struct arena *arena) {
+    char *path =
+        file_write_beside(path_join(arena, cache_dir, name.text), file.data, file.size, NULL);
+    const char *kept = path && holds(path, file) ? arena_strdup(arena, path) : NULL;
+    if (path && !kept)
+        unlink(path);
+    free(path);
+    return kept;
+}
+
 void store_put_twin(const char *cache_dir, const struct digest *fingerprint,
                     const struct artifact *entry) {
     struct buf file = {0};
@@ -67,12 +78,13 @@ bool store_find_twin(struct lookup *lookup, const struct digest *fingerprint, st
             mem_printf("%s/%s", lookup->layers.items[layer], layout_twin(fingerprint).text);
         struct digest named, request, toolchain;
         if (file_read(path, SEALED_LIMIT_BYTES, &file, NULL)) {
-            if (store_parse_twin((struct bytes){file.data, file.size}, &named, &request,
-                                 &toolchain) &&
-                digest_equal(&named, fingerprint))
-                ok = lookup_entry(lookup, &request, &toolchain, found);
-            else
-                lookup->damaged++;
+            bool is_sound = store_parse_twin((struct bytes){file.data, file.size}, &named, &request,
+                                             &toolchain) &&
+                            digest_equal(&named, fingerprint);
+            /* A damaged entry is counted by its own config, not again by each twin. */
+            size_t damaged = lookup->damaged + !is_sound;
+            ok = is_sound && lookup_entry(lookup, &request, &toolchain, found);
+            lookup->damaged = damaged;
         }
         free(path);
     }

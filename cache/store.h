@@ -11,9 +11,15 @@ enum store_result {
     STORE_FAILED,
 };
 
+#define STORE_UNSEEN_NOTICE "%s did not show a file just written to it; using a temporary copy"
+
 /* Leaves a file that already has these bytes alone. */
 enum store_result store_put(const char *cache_dir, struct cache_name name, struct bytes file,
                             struct error *error);
+/* After STORE_UNSEEN: leaves a copy under a temporary name, which no node can have remembered as
+ * absent and which outlives the run. Returns its path, or null if that cannot be read either. */
+const char *store_put_aside(const char *cache_dir, struct cache_name name, struct bytes file,
+                            struct arena *arena);
 
 /* Records that the entry is what a full compile makes of the fingerprint. */
 void store_put_twin(const char *cache_dir, const struct digest *fingerprint,

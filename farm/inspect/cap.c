@@ -37,6 +37,14 @@ void cap_note(kfarm_farm *farm, const char *path, bool is_new) {
     pthread_mutex_unlock(&cap->lock);
 }
 
+void cap_note_write(kfarm_farm *farm) {
+    const struct settings *settings = farm_settings(farm);
+    struct cap *cap = farm_cap(farm);
+    pthread_mutex_lock(&cap->lock);
+    cap->has_written |= settings->cache && settings->cache_dir && settings->cache_max_bytes;
+    pthread_mutex_unlock(&cap->lock);
+}
+
 static bool take_turn(struct cap *cap, bool is_last, struct map *spared) {
     pthread_mutex_lock(&cap->lock);
     bool is_due = cap->has_written && (is_last || clock_now_ms() - cap->applied_ms >= INTERVAL_MS);

@@ -18,6 +18,8 @@ void cap_init(struct cap *cap);
 void cap_free(struct cap *cap);
 /* The farm has given out the entry at `path`; `is_new` if it wrote it. */
 void cap_note(kfarm_farm *farm, const char *path, bool is_new);
+/* It has written entries in another way than by compiling. */
+void cap_note_write(kfarm_farm *farm);
 /* Evicts if the farm has written since the last time. That takes a walk over the cache, so it is
  * done once a minute at most, unless `is_last`. */
 void cap_apply(kfarm_farm *farm, bool is_last);

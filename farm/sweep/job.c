@@ -1,6 +1,7 @@
 /* A miss as a job of the pool: its request, and what each kind of reply leads to. */
 #include "base/clock.h"
 #include "base/file.h"
+#include "cache/store.h"
 #include "farm/sweep/state.h"
 
 enum { FIRST_RETRY_MS = 5, LAST_RETRY_MS = 100 };
@@ -131,10 +132,8 @@ static void keep_copy(kfarm_sweep *sweep, struct bytes file, struct arena *arena
                       kfarm_result *result) {
     struct error error;
     const char *scratch = farm_scratch(sweep->farm, &error);
-    farm_notice(sweep->farm,
-                arena_printf(arena,
-                             "%s did not show a file just written to it; using a temporary copy",
-                             sweep->layers.items[sweep->layers.count - 1]));
+    farm_notice(sweep->farm, arena_printf(arena, STORE_UNSEEN_NOTICE,
+                                          sweep->layers.items[sweep->layers.count - 1]));
     if (scratch)
         result->artifact = path_join(arena, scratch, path_name(result->artifact));
     if (scratch && file_publish(result->artifact, file.data, file.size, &error))

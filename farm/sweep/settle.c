@@ -136,6 +136,8 @@ static void conclude(kfarm_sweep *sweep) {
     snapshot_free(&sweep->snapshot);
     int64_t workers = sweep->pool ? pool_workers_started(sweep->pool) - sweep->workers_before : 0;
     pthread_mutex_lock(&sweep->lock);
+    if (sweep->summary.fetched)
+        cap_note_write(sweep->farm);
     sweep->summary.workers_started = (size_t)workers;
     sweep->summary.seconds = (double)(clock_now_us() - sweep->started_us) / 1e6;
     sweep->is_done = true;

@@ -21,7 +21,7 @@ from tune_cases import tune, wait_until, write_spec
 TWINS = """extern "C" __global__ void k(float *x) {
     float v = x[threadIdx.x] + 0 * TWIN;
     #pragma unroll
-    for (int i = 0; i < 40; i++)
+    for (int i = 0; i < 20; i++)
         v = sinf(v) * N + i;
     x[threadIdx.x] = v;
 }"""
@@ -158,6 +158,7 @@ def test_a_name_that_stays_invisible_does_not_stop_tuning(project, code):
     assert [result["status"] for result in out["results"]] == ["ok", "ok"]
     assert out["stderr"].count("did not show a file") == 1
     assert entries(project) == []
+    assert all(Path(result["artifact"]).is_file() for result in out["results"])
     project.run("cache", "verify")
 
 
@@ -167,7 +168,7 @@ def test_stale_handles_are_misses_and_not_damage(project, call):
     good = binaries(project.precompile())
     out = project.precompile(env=Injection(project, f"{call}:ESTALE:/v1/").env)
     assert (counts(out), out["summary"]["damaged"], binaries(out)) == ((2, 0, 0, 0), 0, good)
-    assert all(Path(result["artifact"]).is_file() for result in out["results"])
+    assert files(project.cache, "**/*.tmp-*") == []
 
 
 def test_busy_files_do_not_stop_upkeep(project):
@@ -272,25 +273,25 @@ def test_a_named_cache_needs_no_home(project):
 
 @pytest.mark.slow
 def test_kills_at_random_moments_leave_nothing_bad(project):
-    """Each run is killed with its workers, somewhere in its first few compiles."""
-    small_spec(project, 4)
-    started = time.monotonic()
-    good = binaries(project.precompile("--set", "N=2,3", "--workers", 1))
-    span = min(time.monotonic() - started, 0.25)
+    """Each run is killed with its workers. One in three gets to write an entry first, so that a
+    slow machine does not kill them all as they start."""
+    small_spec(project, 2)
+    good = binaries(project.precompile())
     chance = random.Random(4)
     for kill in range(200):
-        values = f"N=range({4 + 3 * kill}, {64 + 3 * kill})"
-        with running(project, "--set", values, "--workers", 1) as process:
-            time.sleep(chance.uniform(0, span))
+        before = len(entries(project))
+        with running(project, "--set", f"N=range(2, {before + 60})", "--workers", 1) as process:
+            if kill % 3 == 0:
+                wait_until(lambda least=before: len(entries(project)) > least, process)
+            time.sleep(chance.uniform(0, 0.05))
             process.send_signal(signal.SIGSTOP)
             for children in Path(f"/proc/{process.pid}/task").glob("*/children"):
                 for child in children.read_text().split():
                     os.kill(int(child), signal.SIGKILL)
     assert project.json("cache", "verify")["damaged"] == []
-    out = project.precompile("--set", "N=range(2, 12)")
+    out = project.precompile("--set", f"N=range(2, {before + 4})")
     assert (out["summary"]["damaged"], out["summary"]["failed"]) == (0, 0)
     assert binaries(out)[:2] == good
-    print(len(entries(project)), "entries were written between the kills")
 
 
 def test_prebuilt_folders_are_searched_first_and_never_written(project, tmp_path):
@@ -302,7 +303,11 @@ def test_prebuilt_folders_are_searched_first_and_never_written(project, tmp_path
     layers = ["--prebuilt", f"{first}:{tmp_path}/absent:{second}"]
     out = project.precompile(*layers, "--cache-max-size", 1)
     assert counts(out) == (1, 0, 2, 0)
-    assert [Path(r["artifact"]).parents[3] for r in out["results"]] == [first, second, project.cache]
+    assert [Path(r["artifact"]).parents[3] for r in out["results"]] == [
+        first,
+        second,
+        project.cache,
+    ]
     assert project.json("status", "--arch", "sm_90", *layers)["summary"]["compiled"] == 3
     project.run("cache", "clear", *layers)
     assert (state(first), state(second)) == before

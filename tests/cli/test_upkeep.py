@@ -58,7 +58,9 @@ def test_explain_names_the_input_that_changed(project):
         assert causes(project) == [("header", f"the header {new} appeared", 2)]
         new.unlink()
 
-    assert causes(project, "--arch", "sm_90a") == [("arch", "it was built for sm_90, not sm_90a", 2)]
+    assert causes(project, "--arch", "sm_90a") == [
+        ("arch", "it was built for sm_90, not sm_90a", 2)
+    ]
     assert causes(project, *ARCH, "--set", "N=2,9") == [("param", "the param N is 9, was 2", 1)]
     small_spec(project, 2, code, include=["inc", "more"])
     (project.dir / "more").mkdir()
@@ -112,7 +114,7 @@ def test_explain_names_the_compiler_and_its_headers(project, tmp_path):
 
 
 def test_the_command_compiles_that_config_alone_whatever_its_text(project):
-    texts = ["a, b", "\"it's\" `touch ran` $(touch ran) \\n", "12"]
+    texts = ["a, b", '"it\'s" `touch ran` $(touch ran) \\n', "12"]
     params = {"N": [2.5], "FLAG": [True, False], "TEXT": texts}
     project.spec(CODE, name="it's a $dir/-k.json", params=params)
     spec = ("./it's a $dir/-k.json", *ARCH, "--line-info", "--ptxas-options=-O2 --warn-on-spills")

@@ -39,8 +39,12 @@ bool entry_note_pass(struct build *build, struct error *error) {
 static bool put(struct build *build, struct bytes file, struct error *error) {
     struct cache_name name = layout_entry(&build->entry.request, &build->entry.toolchain);
     enum store_result result = store_put(cache_dir(build), name, file, error);
-    build->reply.artifact = path_join(build->arena, cache_dir(build), name.text);
-    if (result == STORE_UNSEEN)
+    const char *aside =
+        result == STORE_UNSEEN ? store_put_aside(cache_dir(build), name, file, build->arena) : NULL;
+    build->reply.artifact = aside ? aside : path_join(build->arena, cache_dir(build), name.text);
+    if (aside)
+        build->reply.notice = arena_printf(build->arena, STORE_UNSEEN_NOTICE, cache_dir(build));
+    else if (result == STORE_UNSEEN)
         build->reply.file =
             (struct bytes){arena_copy(build->arena, file.data, file.size), file.size};
     return result != STORE_FAILED;
