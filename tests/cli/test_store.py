@@ -207,7 +207,7 @@ def test_modes_follow_the_umask(project, umask):
 
 @pytest.fixture
 def shared(project_class):
-    """A project that anyone can reach, and the options that run kfarm as someone other than root."""
+    """A project that anyone can reach, and the options that run kfarm as other than root."""
     with tempfile.TemporaryDirectory() as folder:
         project = project_class(Path(folder))
         for path in (Path(folder), project.dir, project.tmp):
