@@ -13,9 +13,9 @@ SONAME := libkfarm.so.0
 
 # msgpack-c calls itself msgpack up to version 5 and msgpack-c from 6.
 MSGPACK := $(shell $(PKG_CONFIG) --exists msgpack-c 2>/dev/null && echo msgpack-c || echo msgpack)
-PACKAGES := $(MSGPACK) jansson libcrypto
+PACKAGES := $(MSGPACK) jansson libcrypto libzstd hiredis
 INCLUDES := -I. -Ifarm/include -I$(BUILD)/gen -D_GNU_SOURCE \
-	$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null)
+	$(shell $(PKG_CONFIG) --cflags-only-I $(PACKAGES) 2>/dev/null)
 SANITIZE_FLAGS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
 ALL_CFLAGS = -std=c11 -Wall -Wextra -fPIC -fvisibility=hidden -pthread $(INCLUDES) \

@@ -81,6 +81,22 @@ bool lookup_find(struct lookup *lookup, const struct digest *key, struct found *
     return false;
 }
 
+bool lookup_list_file(struct strings layers, const struct artifact *entry, struct buf *file) {
+    struct cache_name name = layout_inputs(&entry->family, &entry->inputs);
+    struct arena arena = {0};
+    bool found = false;
+    for (size_t i = 0; i < layers.count && !found; i++) {
+        struct inputs inputs;
+        struct inputs_id id;
+        found = file_read(path_join(&arena, layers.items[i], name.text), SEALED_LIMIT_BYTES, file,
+                          NULL) &&
+                inputs_parse((struct bytes){file->data, file->size}, &arena, &inputs, &id) &&
+                digest_equal(&id.list, &entry->inputs);
+    }
+    arena_free(&arena);
+    return found;
+}
+
 void lookup_free(struct lookup *lookup) {
     free(lookup->lists.items);
     map_free(&lookup->read);

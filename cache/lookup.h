@@ -32,6 +32,8 @@ bool lookup_entry(struct lookup *lookup, const struct digest *request,
                   const struct digest *toolchain, struct found *found);
 /* The list of that name, if it holds. */
 const struct inputs_id *lookup_list(const struct lookup *lookup, const struct digest *list);
+/* Replaces `file` with the entry's input list, from any layer that has it undamaged. */
+bool lookup_list_file(struct strings layers, const struct artifact *entry, struct buf *file);
 void lookup_free(struct lookup *lookup);
 void found_free(struct found *found);
 

@@ -10,6 +10,7 @@
 #include "farm/core/toolkit.h"
 #include "farm/core/trace.h"
 #include "farm/inspect/cap.h"
+#include "farm/remote/remote.h"
 #include "protocol/device.h"
 
 enum { GPU_INFO_TIMEOUT_MS = 60000, REMEMBERED_FARMS = 32 };
@@ -29,6 +30,7 @@ struct kfarm_farm {
     struct settings settings;
     struct log log;
     struct trace trace;
+    struct remote *remote;
     struct cap cap;
 
     pthread_mutex_t lock; /* for the rest; never held across a callback or a wait for a pool */
@@ -77,7 +79,8 @@ kfarm_status kfarm_create(const kfarm_farm_options *options, kfarm_farm **farm) 
     pthread_mutex_init(&made->toolchain_lock, NULL);
     cap_init(&made->cap);
     bool logs = log_open(&made->log, &settings, &given, &error);
-    if (!trace_open(&made->trace, logs ? settings.trace : NULL, &error) || !logs) {
+    if (!trace_open(&made->trace, logs ? settings.trace : NULL, &error) || !logs ||
+        !remote_create(made, &made->remote, &error)) {
         farm_release(made);
         return api_fail(&error);
     }
@@ -117,6 +120,7 @@ void kfarm_destroy(kfarm_farm *farm) {
     }
     free(pools.items);
     cap_apply(farm, true);
+    remote_finish(farm->remote);
     log_forget_host(&farm->log);
     farm_release(farm);
 }
@@ -140,6 +144,7 @@ void farm_release(kfarm_farm *farm) {
         return;
     if (farm->compile_pool)
         drop_pool(farm, farm->compile_pool);
+    remote_free(farm->remote);
     if (farm->scratch)
         dir_remove_all(farm->scratch);
     free(farm->scratch);
@@ -159,6 +164,10 @@ const struct settings *farm_settings(const kfarm_farm *farm) {
 
 struct cap *farm_cap(kfarm_farm *farm) {
     return &farm->cap;
+}
+
+struct remote *farm_remote(const kfarm_farm *farm) {
+    return farm->remote;
 }
 
 void farm_log(kfarm_farm *farm, kfarm_log_level level, const char *format, ...) {

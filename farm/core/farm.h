@@ -16,6 +16,8 @@ bool farm_usable(kfarm_farm *farm, struct error *error);
 
 const struct settings *farm_settings(const kfarm_farm *farm);
 struct cap *farm_cap(kfarm_farm *farm);
+/* Null unless a remote cache is set. */
+struct remote *farm_remote(const kfarm_farm *farm);
 void farm_log(kfarm_farm *farm, kfarm_log_level level, const char *format, ...) PRINTF_LIKE(3, 4);
 /* A warning that is given once, however often the same text comes. */
 void farm_notice(kfarm_farm *farm, const char *message);

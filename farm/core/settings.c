@@ -88,6 +88,8 @@ static const struct row ROWS[] = {
      "2", "How long to wait for the server before going on without it"},
     {"remote_read_only", "KFARM_REMOTE_READ_ONLY", &SETTING_SWITCH, AT(remote_read_only), NULL,
      "off", "Fetch from the server and never write to it"},
+    {"remote_push", "KFARM_REMOTE_PUSH", &SETTING_SWITCH, AT(remote_push), NULL, "off",
+     "Also upload local hits that the server lacks"},
 
     {"log_level", "KFARM_LOG_LEVEL", &SETTING_LOG_LEVEL, AT(log_level), "LEVEL", "warning",
      "The least severe messages to give: error, warning, info or debug"},

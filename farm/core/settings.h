@@ -28,7 +28,7 @@ struct settings {
 
     const char *remote_url, *remote_password, *remote_prefix;
     int64_t remote_expiry_ms, remote_timeout_ms;
-    bool remote_read_only;
+    bool remote_read_only, remote_push;
 
     kfarm_log_level log_level;
     const char *log_file, *dump_dir, *override_dir, *trace;

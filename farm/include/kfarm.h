@@ -4,6 +4,7 @@
 #define KFARM_H
 
 #include "kfarm/artifact.h"
+#include "kfarm/bundle.h"
 #include "kfarm/cache.h"
 #include "kfarm/common.h"
 #include "kfarm/doctor.h"

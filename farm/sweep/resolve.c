@@ -1,6 +1,8 @@
 /* Sorts a sweep's items into followers, hits and misses. */
 #include "base/clock.h"
 #include "cache/key.h"
+#include "cache/remote/transfer.h"
+#include "farm/remote/remote.h"
 #include "farm/sweep/state.h"
 
 bool resolve_variant(const kfarm_sweep *sweep, const struct item *item, struct arena *arena,
@@ -105,6 +107,41 @@ static void take_hits(kfarm_sweep *sweep, struct item_list *leaders) {
     pthread_mutex_unlock(&sweep->lock);
 }
 
+static void count_fetched(kfarm_sweep *sweep, const struct item *leader) {
+    pthread_mutex_lock(&sweep->lock);
+    for (const struct item *item = leader; item; item = item->follower)
+        sweep->summary.fetched +=
+            !item->target->is_reference && item->result.outcome == KFARM_OUTCOME_OK;
+    pthread_mutex_unlock(&sweep->lock);
+}
+
+/* Leaves in the list only what the remote cache lacks too. */
+static void take_remote_hits(kfarm_sweep *sweep, struct item_list *leaders) {
+    if (!farm_remote(sweep->farm) || !leaders->count)
+        return;
+    struct want *wants = mem_zeroed(leaders->count, sizeof *wants);
+    for (size_t i = 0; i < leaders->count; i++)
+        wants[i] = (struct want){&leaders->items[i]->target->lookup, leaders->items[i]->key, false};
+    size_t damaged = remote_fetch(farm_remote(sweep->farm), wants, leaders->count), misses = 0;
+    struct found found = {0};
+    for (size_t i = 0; i < leaders->count; i++) {
+        struct item *item = leaders->items[i];
+        if (wants[i].has_arrived && lookup_find(wants[i].lookup, &item->key, &found)) {
+            settle_hit(sweep, item, &found);
+            count_fetched(sweep, item);
+        } else {
+            leaders->items[misses++] = item;
+        }
+        wants[i].lookup->damaged = 0; /* take_hits has counted those files */
+    }
+    leaders->count = misses;
+    found_free(&found);
+    free(wants);
+    pthread_mutex_lock(&sweep->lock);
+    sweep->summary.damaged += damaged;
+    pthread_mutex_unlock(&sweep->lock);
+}
+
 static bool take_misses(kfarm_sweep *sweep, struct item_list misses, struct error *error) {
     bool needs_compiler = false;
     for (size_t i = 0; i < misses.count; i++)
@@ -126,8 +163,10 @@ bool resolve_items(kfarm_sweep *sweep, struct item_list items, struct error *err
     struct item_list leaders = {0};
     bool ok = find_leaders(sweep, items, &leaders, error);
     mark_possible_twins(leaders);
-    if (ok && (sweep->options.cache_only || !(settings->always_compile || settings->dump_dir)))
+    if (ok && (sweep->options.cache_only || !(settings->always_compile || settings->dump_dir))) {
         take_hits(sweep, &leaders);
+        take_remote_hits(sweep, &leaders);
+    }
     farm_trace(sweep->farm, "cache", "look up", -1, started_us, clock_now_us());
     farm_log(sweep->farm, KFARM_LOG_DEBUG, "%s: %zu to build", kfarm_spec_path(sweep->spec),
              leaders.count);

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "farm/inspect/cap.h"
+#include "farm/remote/remote.h"
 #include "farm/sweep/state.h"
 
 void result_set_resources(kfarm_result *result, const struct resources *resources) {
@@ -55,10 +56,18 @@ void settle(kfarm_sweep *sweep, struct item *leader, const kfarm_result *given) 
     struct arena arena = {0};
     bool is_ok = result.outcome == KFARM_OUTCOME_OK;
     cap_note(sweep->farm, result.artifact, result.origin != KFARM_ORIGIN_CACHED);
+    const char *entry =
+        is_ok || result.outcome == KFARM_OUTCOME_COMPILE_ERROR ? given->artifact : NULL;
+    if (entry)
+        remote_offer(farm_remote(sweep->farm), entry, result.origin != KFARM_ORIGIN_CACHED);
     if (is_ok)
         override_apply(sweep, leader, &arena, &result);
     pthread_mutex_lock(&sweep->lock);
-    result.artifact = keep(sweep, is_ok ? result.artifact : NULL);
+    entry = keep(sweep, entry);
+    for (struct item *item = leader; item; item = item->follower)
+        item->entry = entry;
+    bool is_entry = is_ok && result.artifact == given->artifact;
+    result.artifact = is_entry ? entry : keep(sweep, is_ok ? result.artifact : NULL);
     result.binary = keep(sweep, is_ok ? result.binary : NULL);
     result.symbol = keep(sweep, result.symbol);
     result.log = keep(sweep, result.log);

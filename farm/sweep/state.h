@@ -29,6 +29,7 @@ struct item {
     uint64_t instance; /* a hash of its kernel's name with the template arguments */
     bool may_have_twin;
     struct item *follower;
+    const char *entry; /* its file in the cache: also for a compile error, and never an override */
 };
 
 struct item_list {

@@ -105,6 +105,14 @@ kfarm_status sweep_reference(kfarm_sweep *sweep, size_t problem, const char *arc
     return api_misuse("the sweep has no reference for problem %zu on %s", problem, arch);
 }
 
+const char *sweep_entry(const kfarm_sweep *sweep, size_t index, bool of_reference) {
+    const struct item *item = &sweep->items[index];
+    size_t reference = item->problem * sweep->arch_count + index % sweep->arch_count;
+    if (!of_reference)
+        return item->entry;
+    return sweep->reference_count ? sweep->references[reference].entry : NULL;
+}
+
 kfarm_status kfarm_sweep_next(kfarm_sweep *sweep, int64_t timeout_ms, kfarm_result *result) {
     REQUIRE_SWEEP(sweep);
     API_REQUIRE(result);

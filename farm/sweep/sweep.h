@@ -10,6 +10,10 @@
  * `point` is the one to give spec_reference_shape. */
 kfarm_status sweep_reference(kfarm_sweep *sweep, size_t problem, const char *arch,
                              int64_t timeout_ms, kfarm_result *result);
+/* Of a finished sweep: the cache file behind a result, or behind a problem's reference on the
+ * architecture of that result. A compile error has one too, and it is never an override. "" or null
+ * if there is none. */
+const char *sweep_entry(const kfarm_sweep *sweep, size_t index, bool of_reference);
 
 /* The program as the farm compiles it: with the options that its settings add. */
 struct program sweep_program(kfarm_farm *farm, const struct program *program, struct arena *arena);

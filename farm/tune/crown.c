@@ -14,20 +14,18 @@ static struct digest method_digest(const kfarm_tuning *tuning) {
     return hash_end(&hash);
 }
 
-static const char *problem_text(const kfarm_tuning *tuning, const struct problem *problem,
-                                struct arena *arena) {
+static const char *problem_text(const kfarm_spec *spec, size_t problem, struct arena *arena) {
     struct buf text = {0};
-    kwargs_format(&text, spec_problem(tuning->spec, problem->index, arena));
+    kwargs_format(&text, spec_problem(spec, problem, arena));
     const char *copy = arena_strdup(arena, buf_text(&text));
     buf_free(&text);
     return copy;
 }
 
-void crown_config_id(const kfarm_tuning *tuning, const struct entry *entry,
-                     uint8_t id[CROWN_ID_BYTES]) {
+void crown_config_id(const kfarm_spec *spec, size_t point, uint8_t id[CROWN_ID_BYTES]) {
     struct arena arena = {0};
     struct buf text = {0};
-    kwargs_format(&text, spec_config(tuning->spec, entry->built.point, &arena));
+    kwargs_format(&text, spec_config(spec, point, &arena));
     struct digest digest = digest_of(buf_text(&text), text.size);
     memcpy(id, digest.bytes, CROWN_ID_BYTES);
     buf_free(&text);
@@ -40,35 +38,41 @@ bool crown_is_for(const struct crown *crown, const struct device_info *device) {
            crown->device.sm_count == device->sm_count;
 }
 
-/* Whether the cache would give the crown's binary for the crown's own problem today. */
-static bool is_still_a_hit(kfarm_tuning *tuning, const struct crown *crown) {
+char *crown_find_entry(kfarm_farm *farm, const kfarm_spec *spec, const char *arch,
+                       const struct crown *crown) {
     struct arena arena = {0};
     struct snapshot snapshot = {0};
-    struct program program = sweep_program(tuning->farm, spec_program(tuning->spec), &arena);
-    struct lookup lookup = {.search = {&snapshot, &program, farm_toolchain(tuning->farm, NULL)},
-                            .family = key_family(&program, tuning->arch)};
+    struct program program = sweep_program(farm, spec_program(spec), &arena);
+    struct lookup lookup = {.search = {&snapshot, &program, farm_toolchain(farm, NULL)},
+                            .family = key_family(&program, arch)};
     struct found found = {0};
-    bool hit = sweep_layers(tuning->farm, &arena, &lookup.layers, NULL);
+    bool hit = sweep_layers(farm, &arena, &lookup.layers, NULL);
     if (hit)
         lookup_refresh(&lookup);
     hit = hit && lookup_find(&lookup, &crown->artifact_key, &found) &&
           digest_equal(&found.artifact.family, &lookup.family) &&
           strcmp(digest_hex(&found.artifact.binary).text, crown->binary) == 0;
+    char *path = hit ? mem_strdup(found.path) : NULL;
     found_free(&found);
     lookup_free(&lookup);
     snapshot_free(&snapshot);
     arena_free(&arena);
-    return hit;
+    return path;
 }
 
 bool crown_has_program(kfarm_tuning *tuning, const struct crown *crown, const kfarm_result *built) {
-    return strcmp(crown->binary, built->binary) == 0 || is_still_a_hit(tuning, crown);
+    if (strcmp(crown->binary, built->binary) == 0)
+        return true;
+    char *path = crown_find_entry(tuning->farm, tuning->spec, tuning->arch, crown);
+    bool is_still_a_hit = path != NULL;
+    free(path);
+    return is_still_a_hit;
 }
 
 static bool read_crown(const msgpack_object *map, const struct digest *method, struct arena *arena,
                        struct crown *crown) {
     struct digest theirs;
-    if (!unpack_digest(map, "method", &theirs) || !digest_equal(&theirs, method))
+    if (!unpack_digest(map, "method", &theirs) || (method && !digest_equal(&theirs, method)))
         return false;
     struct bytes places = unpack_bytes(map, "field");
     int64_t winner = unpack_int(map, "winner", -1);
@@ -93,17 +97,16 @@ static int compare_crowns(const void *left, const void *right) {
     return (a->stamp_us < b->stamp_us) - (a->stamp_us > b->stamp_us);
 }
 
-struct crowns crowns_find(kfarm_tuning *tuning, struct problem *problem, struct arena *arena) {
-    const struct records *records = stored_records(tuning, problem);
-    const char *text = problem_text(tuning, problem, arena);
-    struct digest method = method_digest(tuning);
+struct crowns crowns_among(const struct records *records, const kfarm_spec *spec, size_t problem,
+                           const struct digest *method, struct arena *arena) {
+    const char *text = problem_text(spec, problem, arena);
     ARRAY(struct crown) found = {0};
     for (size_t i = 0; records && i < records->by_key.entries.count; i++) {
         const struct record *record = records->by_key.entries.items[i].value;
         struct document document = {0};
         struct crown crown = {.stamp_us = record->stamp_us};
         if (document_parse(&document, record->payload.data, record->payload.size) &&
-            read_crown(&document.root, &method, arena, &crown)) {
+            read_crown(&document.root, method, arena, &crown)) {
             crown.same_problem = strcmp(crown.problem, text) == 0;
             ARRAY_PUSH(found, crown);
         }
@@ -116,12 +119,18 @@ struct crowns crowns_find(kfarm_tuning *tuning, struct problem *problem, struct 
     return crowns;
 }
 
+struct crowns crowns_find(kfarm_tuning *tuning, struct problem *problem, struct arena *arena) {
+    struct digest method = method_digest(tuning);
+    return crowns_among(stored_records(tuning, problem), tuning->spec, problem->index, &method,
+                        arena);
+}
+
 static struct place *list_places(const kfarm_tuning *tuning, const struct problem *problem,
                                  struct arena *arena) {
     struct place *places = arena_alloc(arena, problem->entry_count, sizeof *places);
     for (size_t i = 0; i < problem->entry_count; i++) {
         const struct entry *entry = &problem->entries[i];
-        crown_config_id(tuning, entry, places[i].config);
+        crown_config_id(tuning->spec, entry->built.point, places[i].config);
         places[i].passed_over = entry->passed_over;
         if (entry->trial) {
             memcpy(places[i].trial, entry->trial->key.bytes, CROWN_ID_BYTES);
@@ -158,7 +167,7 @@ static void pack_artifact_key(struct pack *pack, const struct entry *entry, stru
 bool crown_save(kfarm_tuning *tuning, struct problem *problem, bool run) {
     struct arena arena = {0};
     const struct place *places = list_places(tuning, problem, &arena);
-    const char *text = problem_text(tuning, problem, &arena);
+    const char *text = problem_text(tuning->spec, problem->index, &arena);
     struct digest method = method_digest(tuning);
     struct buf payload = {0};
     struct pack pack = {.out = &payload};

@@ -36,9 +36,15 @@ struct crowns {
 /* Those in the problem's group that were timed by this tuning's method, on any GPU. The problem's
  * own come first, and then the newest. */
 struct crowns crowns_find(kfarm_tuning *tuning, struct problem *problem, struct arena *arena);
+/* The same with no tuning. A null `method` takes any. */
+struct crowns crowns_among(const struct records *records, const kfarm_spec *spec, size_t problem,
+                           const struct digest *method, struct arena *arena);
 bool crown_is_for(const struct crown *crown, const struct device_info *device);
-void crown_config_id(const kfarm_tuning *tuning, const struct entry *entry,
-                     uint8_t id[CROWN_ID_BYTES]);
+void crown_config_id(const kfarm_spec *spec, size_t point, uint8_t id[CROWN_ID_BYTES]);
+/* The entry that gives the crown's binary for the crown's own problem today, or null. The caller
+ * frees the path. */
+char *crown_find_entry(kfarm_farm *farm, const kfarm_spec *spec, const char *arch,
+                       const struct crown *crown);
 /* Whether `built` comes of the same source, headers and options as the crown's winner. */
 bool crown_has_program(kfarm_tuning *tuning, const struct crown *crown, const kfarm_result *built);
 /* Unless a race was `run`, a crown that is stored for this very field is left as it is. */

@@ -77,7 +77,7 @@ static bool take_survey(kfarm_tuning *tuning, struct survey *survey, struct aren
         *entry = *survey->list.items[i];
         entry->built.size = sizeof entry->built;
         kfarm_sweep_result(sweep, i, 0, &entry->built);
-        crown_config_id(tuning, entry, survey->places[i].config);
+        crown_config_id(tuning->spec, entry->built.point, survey->places[i].config);
         if (entry->built.outcome != KFARM_OUTCOME_OK || !survey->has_keys)
             continue;
         if (!screen_identify(tuning, entry, &survey->keys[i]))

@@ -4,6 +4,7 @@ import ctypes
 import shutil
 
 import pytest
+from bundle_cases import BundleCases
 from tune_cases import ARGS, TuneCases, column, tune, winner, write_spec
 
 
@@ -17,6 +18,10 @@ def gpu():
 
 
 class TestOnARealGpu(TuneCases):
+    pass
+
+
+class TestBundlesOnARealGpu(BundleCases):
     pass
 
 

@@ -1,0 +1,23 @@
+/* Reads a bundle, trusting none of it. Errors name the file. */
+#ifndef CACHE_BUNDLE_READER_H
+#define CACHE_BUNDLE_READER_H
+
+#include "cache/artifact.h"
+#include "cache/bundle/format.h"
+
+struct bundle_counts {
+    struct manifest manifest;
+    size_t entries, rejected; /* the latter are among the former */
+    size_t records;
+};
+
+/* Verifies the bundle. `visit` may be null; it is given each entry and its file's size before the
+ * verdict on the whole is in. */
+typedef void bundle_visitor(void *user, const struct artifact *entry, size_t size);
+bool bundle_inspect(const char *path, bundle_visitor *visit, void *user,
+                    struct bundle_counts *counts, struct error *error);
+/* Verifies all of it, and only then adds its files to the cache. */
+bool bundle_import(const char *path, const char *cache_dir, struct bundle_counts *counts,
+                   struct error *error);
+
+#endif

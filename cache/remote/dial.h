@@ -1,0 +1,15 @@
+/* Connects to a server within a time limit that also covers looking up its name. */
+#ifndef CACHE_REMOTE_DIAL_H
+#define CACHE_REMOTE_DIAL_H
+
+#include <pthread.h>
+#include <stdint.h>
+
+#include "cache/remote/address.h"
+
+/* A socket, or -1. */
+int dial(const struct address *address, int64_t timeout_ms, struct error *error);
+/* Starts a thread that takes none of the host's signals. */
+bool dial_start_thread(pthread_t *thread, void *(*run)(void *), void *user, struct error *error);
+
+#endif

@@ -1,0 +1,77 @@
+/* The public calls that read a bundle. */
+#include "farm/api/api.h"
+#include "farm/bundle/export.h"
+#include "farm/core/farm.h"
+
+kfarm_status bundle_hand_over(const struct bundle_counts *counts, size_t compiled,
+                              kfarm_bundle_summary *summary) {
+    kfarm_bundle_summary ours = {.entries = counts->entries,
+                                 .rejected = counts->rejected,
+                                 .records = counts->records,
+                                 .unpacked_bytes = counts->manifest.bytes,
+                                 .winners = counts->manifest.winners,
+                                 .compiled = compiled};
+    struct error error;
+    return !summary || api_write_struct(summary, &ours, sizeof ours, &error) ? KFARM_OK
+                                                                             : api_fail(&error);
+}
+
+kfarm_status kfarm_bundle_import(kfarm_farm *farm, const char *path,
+                                 kfarm_bundle_summary *summary) {
+    API_REQUIRE(farm);
+    API_REQUIRE(path);
+    struct error error = {0};
+    struct bundle_counts counts;
+    const char *cache_dir = farm_usable(farm, &error) ? farm_cache_dir(farm, &error) : NULL;
+    if (!cache_dir || !bundle_import(path, cache_dir, &counts, &error))
+        return api_fail(&error);
+    return bundle_hand_over(&counts, 0, summary);
+}
+
+struct listing {
+    ARRAY(kfarm_bundle_entry) entries;
+    struct arena arena;
+};
+
+static void note_entry(void *user, const struct artifact *artifact, size_t size) {
+    struct listing *listing = user;
+    struct arena *arena = &listing->arena;
+    struct buf config = {0};
+    kwargs_format(&config, artifact->config);
+    kfarm_bundle_entry entry = {
+        .size = sizeof entry,
+        .kernel = arena_strdup(arena, artifact->kernel),
+        .arch = arena_strdup(arena, artifact->arch),
+        .config = arena_strdup(arena, buf_text(&config)),
+        .outcome = artifact->rejected ? KFARM_OUTCOME_COMPILE_ERROR : KFARM_OUTCOME_OK,
+        .binary = artifact->rejected ? "" : arena_strdup(arena, digest_hex(&artifact->binary).text),
+        .bytes = (int64_t)size};
+    ARRAY_PUSH(listing->entries, entry);
+    buf_free(&config);
+}
+
+static int compare_entries(const void *left, const void *right) {
+    const kfarm_bundle_entry *a = left, *b = right;
+    int order = strverscmp(a->kernel, b->kernel);
+    order = order ? order : strverscmp(a->arch, b->arch);
+    return order ? order : strverscmp(a->config, b->config);
+}
+
+kfarm_status kfarm_bundle_list(const char *path,
+                               void (*visit)(void *user, const kfarm_bundle_entry *entry),
+                               void *user, kfarm_bundle_summary *summary) {
+    API_REQUIRE(path);
+    struct error error = {0};
+    struct bundle_counts counts;
+    struct listing listing = {0};
+    bool ok = bundle_inspect(path, visit ? note_entry : NULL, &listing, &counts, &error);
+    if (ok && visit && listing.entries.count) {
+        qsort(listing.entries.items, listing.entries.count, sizeof *listing.entries.items,
+              compare_entries);
+        for (size_t i = 0; i < listing.entries.count; i++)
+            visit(user, &listing.entries.items[i]);
+    }
+    free(listing.entries.items);
+    arena_free(&listing.arena);
+    return ok ? bundle_hand_over(&counts, 0, summary) : api_fail(&error);
+}

@@ -1,0 +1,165 @@
+/* kfarm_bundle_export: builds the specs, and gathers what a node will look up. */
+#include "farm/bundle/export.h"
+
+#include "farm/api/api.h"
+#include "farm/sweep/sweep.h"
+#include "farm/tune/stored.h"
+
+enum { POLL_MS = 100 };
+
+/* The statuses that are errors have the values of the kinds. */
+static bool check(struct exporter *exporter, kfarm_status status) {
+    return status == KFARM_OK ||
+           error_set(&exporter->error, (enum error_kind)status, "%s", kfarm_last_error());
+}
+
+static kfarm_summary summary_of(const struct exporter *exporter) {
+    kfarm_summary summary = {.size = sizeof summary};
+    if (exporter->sweeps.count)
+        kfarm_sweeps_summary(exporter->sweeps.items, exporter->sweeps.count, &summary);
+    return summary;
+}
+
+kfarm_sweep *export_submit(struct exporter *exporter, const kfarm_spec *spec, const char *arch,
+                           const size_t *points, size_t count) {
+    kfarm_sweep_options options = {
+        .size = sizeof options, .arch = arch, .points = points, .point_count = count};
+    kfarm_sweep *sweep;
+    if (check(exporter, kfarm_submit(exporter->farm, spec, &options, &sweep)))
+        ARRAY_PUSH(exporter->sweeps, sweep);
+    return sweep;
+}
+
+static bool is_verdict(kfarm_outcome outcome) {
+    return outcome == KFARM_OUTCOME_OK || outcome == KFARM_OUTCOME_COMPILE_ERROR;
+}
+
+static bool check_results(struct exporter *exporter, kfarm_sweep *sweep) {
+    const kfarm_spec *spec = kfarm_sweep_spec(sweep);
+    for (size_t i = 0; i < kfarm_sweep_count(sweep); i++) {
+        kfarm_result result = {.size = sizeof result};
+        kfarm_sweep_result(sweep, i, 0, &result);
+        if (is_verdict(result.outcome))
+            continue;
+        char *config = kfarm_spec_describe(spec, result.point);
+        error_format(&exporter->error, ERROR_FAILED, "%s: %s for %s was not built (%s): %s",
+                     kfarm_spec_path(spec), *config ? config : "the kernel", result.arch,
+                     kfarm_outcome_name(result.outcome), result.log);
+        free(config);
+        return false;
+    }
+    return true;
+}
+
+bool export_wait(struct exporter *exporter) {
+    for (size_t i = 0; i < exporter->sweeps.count; i++) {
+        kfarm_status status;
+        do {
+            kfarm_summary summary = summary_of(exporter);
+            if (exporter->options.progress &&
+                !exporter->options.progress(exporter->options.user, &summary))
+                return error_set(&exporter->error, ERROR_FAILED, "the export was cancelled");
+        } while ((status = kfarm_sweep_wait(exporter->sweeps.items[i], POLL_MS)) == KFARM_PENDING);
+        if (!check(exporter, status) || !check_results(exporter, exporter->sweeps.items[i]))
+            return false;
+    }
+    return true;
+}
+
+static bool add_entry(struct exporter *exporter, const char *path) {
+    return bundle_add_entry(&exporter->writer, path, &exporter->error);
+}
+
+/* The reference of a problem with no working config is of no use, and may not compile either. */
+bool export_add_result(struct exporter *exporter, kfarm_sweep *sweep, size_t index) {
+    const kfarm_spec *spec = kfarm_sweep_spec(sweep);
+    kfarm_result result = {.size = sizeof result}, reference = {.size = sizeof reference};
+    kfarm_sweep_result(sweep, index, 0, &result);
+    if (!add_entry(exporter, sweep_entry(sweep, index, false)))
+        return false;
+    if (result.outcome != KFARM_OUTCOME_OK || !spec_reference_program(spec))
+        return true;
+    sweep_reference(sweep, spec_problem_of(spec, result.point), result.arch, 0, &reference);
+    if (is_verdict(reference.outcome))
+        return add_entry(exporter, sweep_entry(sweep, index, true));
+    return error_set(&exporter->error, ERROR_FAILED,
+                     "%s: the reference kernel was not built (%s): %s", kfarm_spec_path(spec),
+                     kfarm_outcome_name(reference.outcome), reference.log);
+}
+
+static bool add_sweep(struct exporter *exporter, kfarm_sweep *sweep) {
+    const kfarm_spec *spec = kfarm_sweep_spec(sweep);
+    kfarm_summary summary = {.size = sizeof summary};
+    kfarm_sweep_summary(sweep, &summary);
+    /* A shard may have none of a spec's configs. */
+    if (summary.failed == summary.configs && (summary.configs || !kfarm_spec_point_count(spec)))
+        return error_set(&exporter->error, ERROR_FAILED,
+                         "%s: no config compiles; `kfarm precompile` shows why",
+                         kfarm_spec_path(spec));
+    for (size_t i = 0; i < summary.configs; i++)
+        if (!export_add_result(exporter, sweep, i))
+            return false;
+    return true;
+}
+
+static bool add_configs(struct exporter *exporter, kfarm_spec *const *specs, size_t count) {
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = exporter->options.winners
+                 ? export_add_winners(exporter, specs[i])
+                 : export_submit(exporter, specs[i], exporter->options.arch, NULL, 0) != NULL;
+    ok = ok && export_wait(exporter);
+    for (size_t i = 0; ok && !exporter->options.winners && i < count; i++)
+        ok = add_sweep(exporter, exporter->sweeps.items[i]);
+    return ok;
+}
+
+static void add_timings(struct exporter *exporter, kfarm_spec *const *specs, size_t count) {
+    struct map groups = {0};
+    for (size_t i = 0; i < count; i++)
+        for (size_t problem = 0; problem < kfarm_spec_problem_count(specs[i]); problem++) {
+            struct digest group = stored_group(specs[i], problem);
+            if (!map_find(&groups, &group, sizeof group))
+                bundle_add_timings(&exporter->writer, &group);
+            map_put(&groups, &group, sizeof group);
+        }
+    map_free(&groups);
+}
+
+static bool run(struct exporter *exporter, const char *path, kfarm_spec *const *specs,
+                size_t count) {
+    if (!farm_usable(exporter->farm, &exporter->error) ||
+        !bundle_check_target(path, &exporter->error) ||
+        !sweep_layers(exporter->farm, &exporter->arena, &exporter->writer.layers,
+                      &exporter->error) ||
+        !add_configs(exporter, specs, count))
+        return false;
+    add_timings(exporter, specs, count);
+    exporter->writer.counts.manifest.winners = exporter->options.winners;
+    return bundle_write(&exporter->writer, path, &exporter->error);
+}
+
+kfarm_status kfarm_bundle_export(kfarm_farm *farm, const char *path, kfarm_spec *const *specs,
+                                 size_t spec_count, const kfarm_bundle_options *options,
+                                 kfarm_bundle_summary *summary) {
+    API_REQUIRE(farm);
+    API_REQUIRE(path);
+    API_REQUIRE(specs);
+    for (size_t i = 0; i < spec_count; i++)
+        API_REQUIRE(specs[i]);
+    struct exporter exporter = {.farm = farm};
+    bool ok =
+        api_read_struct(&exporter.options, sizeof exporter.options, options, &exporter.error) &&
+        run(&exporter, path, specs, spec_count);
+    kfarm_status status =
+        ok ? bundle_hand_over(&exporter.writer.counts, summary_of(&exporter).compiled, summary)
+           : api_fail(&exporter.error);
+    for (size_t i = 0; i < exporter.sweeps.count; i++)
+        kfarm_sweep_cancel(exporter.sweeps.items[i]);
+    for (size_t i = 0; i < exporter.sweeps.count; i++)
+        kfarm_sweep_free(exporter.sweeps.items[i]);
+    free(exporter.sweeps.items);
+    bundle_writer_free(&exporter.writer);
+    arena_free(&exporter.arena);
+    return status;
+}

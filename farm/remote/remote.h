@@ -1,0 +1,23 @@
+/* A farm's remote cache. Nothing that goes wrong with it fails a sweep: the first trouble is a
+ * warning, and the farm goes on without the server. Any thread may call these, and all but
+ * remote_create accept a null remote. */
+#ifndef FARM_REMOTE_REMOTE_H
+#define FARM_REMOTE_REMOTE_H
+
+#include "kfarm.h"
+
+struct error;
+struct remote;
+struct want;
+
+/* Checks the settings and connects to nothing. `*remote` is null if no URL is set. */
+bool remote_create(kfarm_farm *farm, struct remote **remote, struct error *error);
+/* Returns how many values failed their checks. */
+size_t remote_fetch(struct remote *remote, struct want *wants, size_t count);
+/* Queues an entry's file for upload, if the settings ask for that, and never waits. */
+void remote_offer(struct remote *remote, const char *path, bool is_fresh);
+/* Waits for what is queued. Later offers are dropped. */
+void remote_finish(struct remote *remote);
+void remote_free(struct remote *remote);
+
+#endif
