@@ -102,6 +102,11 @@ kfarm_status call_farm(struct call *call, kfarm_farm **farm) {
     return status;
 }
 
+kfarm_status call_specs_and_farm(struct call *call, struct specs *specs, kfarm_farm **farm) {
+    kfarm_status status = call_specs(call, 0, specs);
+    return status == KFARM_OK ? call_farm(call, farm) : status;
+}
+
 void call_free(struct call *call) {
     kfarm_destroy(call->farm);
     for (size_t i = 0; i < call->specs.count; i++)

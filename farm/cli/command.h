@@ -75,5 +75,7 @@ kfarm_status call_real(const struct call *call, const char *name, double least, 
 kfarm_status call_specs(struct call *call, size_t first, struct specs *specs);
 /* The farm, made on first need, with its messages going to stderr. */
 kfarm_status call_farm(struct call *call, kfarm_farm **farm);
+/* Both, for a command whose operands are all specs. */
+kfarm_status call_specs_and_farm(struct call *call, struct specs *specs, kfarm_farm **farm);
 
 #endif

@@ -114,8 +114,8 @@ static void write_groups(const struct groups *groups) {
 static kfarm_status run(struct call *call) {
     struct specs specs;
     kfarm_farm *farm;
-    kfarm_status status = call_specs(call, 0, &specs);
-    if (status != KFARM_OK || (status = call_farm(call, &farm)) != KFARM_OK)
+    kfarm_status status = call_specs_and_farm(call, &specs, &farm);
+    if (status != KFARM_OK)
         return status;
     struct groups groups = {.arena = &call->arena,
                             .shows_all = call->json || call_switch(call, "verbose", false)};

@@ -134,8 +134,8 @@ static kfarm_status report(struct call *call, struct sweeps sweeps, kfarm_status
 static kfarm_status run(struct call *call) {
     struct specs specs;
     kfarm_farm *farm;
-    kfarm_status status = call_specs(call, 0, &specs);
-    if (status != KFARM_OK || (status = call_farm(call, &farm)) != KFARM_OK)
+    kfarm_status status = call_specs_and_farm(call, &specs, &farm);
+    if (status != KFARM_OK)
         return status;
     interrupt_catch();
     struct sweeps sweeps = {arena_alloc(&call->arena, specs.count, sizeof *sweeps.items), 0};

@@ -65,8 +65,8 @@ static void write_table(const struct table *table) {
 static kfarm_status run(struct call *call) {
     struct specs specs;
     kfarm_farm *farm;
-    kfarm_status status = call_specs(call, 0, &specs);
-    if (status != KFARM_OK || (status = call_farm(call, &farm)) != KFARM_OK)
+    kfarm_status status = call_specs_and_farm(call, &specs, &farm);
+    if (status != KFARM_OK)
         return status;
     struct table table = {.arena = &call->arena, .total = {.arch = "total"}};
     for (size_t i = 0; i < specs.count && status == KFARM_OK; i++) {

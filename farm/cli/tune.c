@@ -59,8 +59,8 @@ static kfarm_status run_each(struct call *call, const kfarm_tuning_options *opti
                              kfarm_status (*run)(kfarm_tuning *), struct tunings *tunings) {
     struct specs specs;
     kfarm_farm *farm;
-    kfarm_status status = call_specs(call, 0, &specs);
-    if (status != KFARM_OK || (status = call_farm(call, &farm)) != KFARM_OK)
+    kfarm_status status = call_specs_and_farm(call, &specs, &farm);
+    if (status != KFARM_OK)
         return status;
     interrupt_catch();
     tunings->items = arena_alloc(&call->arena, specs.count, sizeof *tunings->items);

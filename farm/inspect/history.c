@@ -141,14 +141,13 @@ void history_aim(struct history *history, const struct search *search, const cha
     arena_free(&arena);
 }
 
-static void describe_macro(const struct kwarg *then, const struct kwarg *now,
+/* A value is null on the side that lacks the macro. */
+static void describe_macro(const char *name, const char *then, const char *now,
                            struct changes *changes) {
-    const char *name = now ? now->name : then->name;
     const char *cause = text_starts_with(name, "KF_") ? "tensor" : "param";
     const char *noun = text_starts_with(name, "KF_") ? "tensor fact" : "param";
     if (then && now)
-        changes_add(changes, cause, "the %s %s is %s, was %s", noun, name, now->value.text,
-                    then->value.text);
+        changes_add(changes, cause, "the %s %s is %s, was %s", noun, name, now, then);
     else
         changes_add(changes, cause, "the %s %s is %s", noun, name, now ? "new" : "gone");
 }
@@ -159,18 +158,19 @@ static size_t compare_configs(const struct config *then, const struct config *no
     size_t count = strcmp(then->kernel, now->kernel) != 0;
     if (count && changes)
         changes_add(changes, "param", "the kernel is %s, was %s", now->kernel, then->kernel);
-    for (size_t t = 0, n = 0; t < then->macros.count || n < now->macros.count;) {
-        int order = t == then->macros.count ? 1
-                    : n == now->macros.count
-                        ? -1
-                        : by_name(&then->macros.items[t], &now->macros.items[n]);
-        const struct kwarg *old = order <= 0 ? &then->macros.items[t++] : NULL;
-        const struct kwarg *new = order >= 0 ? &now->macros.items[n++] : NULL;
-        if (old && new &&strcmp(old->value.text, new->value.text) == 0)
+    struct kwargs olds = then->macros, news = now->macros;
+    for (size_t o = 0, n = 0; o < olds.count || n < news.count;) {
+        int order = o == olds.count   ? 1
+                    : n == news.count ? -1
+                                      : by_name(&olds.items[o], &news.items[n]);
+        const char *name = order <= 0 ? olds.items[o].name : news.items[n].name;
+        const char *was = order <= 0 ? olds.items[o++].value.text : NULL;
+        const char *is = order >= 0 ? news.items[n++].value.text : NULL;
+        if (was && is && strcmp(was, is) == 0)
             continue;
         count++;
         if (changes)
-            describe_macro(old, new, changes);
+            describe_macro(name, was, is, changes);
     }
     return count;
 }
