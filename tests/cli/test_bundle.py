@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import os
 import resource
 import shutil
 import signal
@@ -254,5 +253,5 @@ def test_a_bundle_too_large_to_hold_is_read_twice(project, good):
     refusal(project, data[:-1])
     project.write(BUNDLE, data)
     assert project.json("bundle", "import", BUNDLE)["summary"]["records"] == 33
-    assert all(os.path.getsize(project.cache / name) == len(d) for name, d in files + large)
+    assert all((project.cache / name).stat().st_size == len(d) for name, d in files + large)
     shutil.rmtree(project.cache)

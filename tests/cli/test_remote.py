@@ -115,7 +115,7 @@ def test_socket_database_prefix_and_expiry(project, redis):
 
 def test_passwords_work_and_are_never_shown(project, redis):
     redis("CONFIG", "SET", "requirepass", f"{SECRET}@/")
-    redis("ACL", "SETUSER", "ann", "on", f">{SECRET}", "~*", "+@all")
+    redis("ACL", "SETUSER", "ann", "on", f">{SECRET}", "~kfarm:*", "+get", "+zrevrange")
     at = redis.url.removeprefix("redis://")
     flags = ["--log-level=debug", "--log-file=log", "--trace=trace"]
     shown = project.precompile(*flags, env={"KFARM_REMOTE_PASSWORD": f"{SECRET}@/"})["stderr"]
