@@ -1,5 +1,6 @@
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/json.h"
 #include "farm/cli/command.h"
@@ -68,6 +69,14 @@ static kfarm_status run_export(struct call *call) {
 static kfarm_status run_import(struct call *call) {
     kfarm_farm *farm;
     kfarm_status status = call_farm(call, &farm);
+    if (status != KFARM_OK)
+        return status;
+    char *cache;
+    if (kfarm_settings_get(call->settings, "cache", &cache, NULL) == KFARM_OK &&
+        strcmp(cache, "off") == 0)
+        status = output_error(KFARM_ERROR_INPUT,
+                              "the cache is off (KFARM_CACHE), so nothing imported would be kept");
+    kfarm_free(cache);
     if (status != KFARM_OK)
         return status;
     kfarm_bundle_summary summary = {.size = sizeof summary};

@@ -60,6 +60,10 @@ def test_a_new_node_compiles_nothing(project, good, env):
     assert project.precompile("--cache-only", env=env, code=1)["summary"]["cached"] == 0
 
 
+def test_an_import_needs_a_cache(project, good):
+    assert "KFARM_CACHE" in project.run("bundle", "import", good, "--no-cache", code=2).stderr
+
+
 def test_list(project, good):
     entries = project.json("bundle", "list", good)["entries"]
     assert [(e["arch"], e["config"], e["status"]) for e in entries[1:3]] == [
