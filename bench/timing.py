@@ -11,6 +11,7 @@ from __future__ import annotations
 import argparse
 import ctypes
 import json
+import random
 import statistics
 import subprocess
 import sys
@@ -25,6 +26,8 @@ ROOT = Path(__file__).resolve().parent.parent
 SIZES = [2**12, 2**20, 2**22, 2**24, 2**26, 3 * 2**27]
 ONE_CONFIG = ["BLOCK=256", "WIDTH=4", "PACKS=2", "SPREAD=0"]
 TICK_US = 0.032
+FLUSH_BYTES = 256 * 2**20
+LONG_ROUNDS = 2000
 
 Result = dict[str, Any]
 
@@ -90,9 +93,26 @@ def agreement(bench: Bench) -> bool:
 
 
 def long_measurement(bench: Bench, launchers: dict[int, Callable[[], None]]) -> dict[int, float]:
-    """Goes round the configs several times, so that drift falls on all alike."""
-    rounds = [{i: bench.do_bench(f, 2, 40) for i, f in launchers.items()} for _ in range(7)]
-    return {i: statistics.median(times[i] for times in rounds) for i in launchers}
+    """Takes do_bench's kind of sample, but of every config in turn and in a new order each round,
+    so that drift and a launch's place in the stream fall on all alike."""
+    torch = bench.torch
+    cache = torch.empty(FLUSH_BYTES // 4, dtype=torch.int32, device="cuda")
+    samples: dict[int, list[float]] = {i: [] for i in launchers}
+    timers = {i: [torch.cuda.Event(enable_timing=True) for _ in "ab"] for i in launchers}
+    order, rng = list(launchers), random.Random(0)
+    for _ in range(LONG_ROUNDS):
+        rng.shuffle(order)
+        for _ in range(4):  # lets the host get ahead of the GPU
+            cache.zero_()
+        for i in order:
+            cache.zero_()
+            timers[i][0].record()
+            launchers[i]()
+            timers[i][1].record()
+        torch.cuda.synchronize()
+        for i, (start, stop) in timers.items():
+            samples[i].append(1000 * start.elapsed_time(stop))
+    return {i: statistics.median(times) for i, times in samples.items()}
 
 
 def speed_and_winners(bench: Bench, runs: int) -> bool:
@@ -119,9 +139,13 @@ def speed_and_winners(bench: Bench, runs: int) -> bool:
     good = sum(times[i] - best <= max(0.01 * best, TICK_US) + 1e-6 for i in winners)
     behind = " ".join(f"{times[i] / best - 1:.1%}" for i in winners)
     print(
-        f"\nWinners within 1% of the best by do_bench at length ({best:.2f} us)\n"
+        f"\nWinners within 1% of the best over {LONG_ROUNDS} samples each ({best:.2f} us)\n"
         f"{behind}: {good} of {runs}  {verdict(good == runs)}"
     )
+    print("\n   long us  wins  do_bench us, five times  config")
+    for i in sorted({*sorted(times, key=times.__getitem__)[:6], *winners}, key=times.__getitem__):
+        again = " ".join(f"{bench.do_bench(launchers[i], 2, 40):.2f}" for _ in range(5))
+        print(f"{times[i]:10.2f} {winners.count(i):5}  {again}  {json.dumps(configs[i])}")
     return fast and good == runs
 
 

@@ -15,12 +15,21 @@ struct job {
     struct buf resume;
 };
 
+/* A job is a place in the pool's queue, and gets its item only when its turn comes, by which time
+ * more is known of which compiles are long. With the lock held. */
+static void take_item(struct job *job) {
+    if (!job->item)
+        job->item = order_next(&job->sweep->waiting);
+}
+
 static void fill_request(struct job *job, struct compile_request *request) {
     kfarm_sweep *sweep = job->sweep;
     const struct settings *settings = farm_settings(sweep->farm);
     pthread_mutex_lock(&sweep->lock);
-    if (!job->is_started)
+    if (!job->is_started) {
+        take_item(job);
         job->looks_for_twin = job->item->may_have_twin && pace_should_look(&sweep->pace);
+    }
     job->is_started = true;
     size_t jobs_left = sweep->jobs;
     pthread_mutex_unlock(&sweep->lock);
@@ -98,6 +107,8 @@ static void take_stock(struct job *job, const struct compile_reply *reply) {
     sweep->summary.damaged += reply->damaged;
     pace_record(&sweep->pace, reply->fingerprint_us, reply->compile_us,
                 has_twin && !job->found_twin);
+    if (reply->status == COMPILE_OK && reply->compile_us)
+        order_learn(&sweep->waiting, job->item, reply->compile_us);
     pthread_mutex_unlock(&sweep->lock);
     job->found_twin |= has_twin;
     job->fingerprint_us += reply->fingerprint_us;
@@ -163,6 +174,9 @@ static void finish(struct pool_job *pool_job, const struct pool_outcome *outcome
     kfarm_sweep *sweep = job->sweep;
     struct arena arena = {0};
     struct compile_reply reply;
+    pthread_mutex_lock(&sweep->lock);
+    take_item(job);
+    pthread_mutex_unlock(&sweep->lock);
     kfarm_result result = {.worker = outcome->worker,
                            .started_us = outcome->started_us,
                            .finished_us = outcome->finished_us};
@@ -209,8 +223,11 @@ static bool get_pool(kfarm_sweep *sweep, struct error *error) {
 bool job_queue_all(kfarm_sweep *sweep, struct item_list leaders, struct error *error) {
     if (!get_pool(sweep, error))
         return false;
-    size_t scouts = order_scouts_first(sweep, leaders);
+    struct order order;
+    size_t scouts = order_begin(&order, sweep->spec, leaders, pool_max_workers(sweep->pool));
     pthread_mutex_lock(&sweep->lock);
+    order_free(&sweep->waiting);
+    sweep->waiting = order;
     sweep->pace.jobs += (int64_t)leaders.count;
     sweep->pace.scouts += (int64_t)scouts;
     for (size_t i = 0; i < leaders.count && !sweep->is_cancelled; i++) {
@@ -221,9 +238,8 @@ bool job_queue_all(kfarm_sweep *sweep, struct item_list leaders, struct error *e
                                      .group = sweep,
                                      .priority = sweep->options.priority,
                                      .timeout_ms = farm_settings(sweep->farm)->timeout_ms},
-                            .sweep = sweep,
-                            .item = leaders.items[i]};
-        memcpy(&job->pool.affinity, job->item->target->lookup.family.bytes, sizeof(uint64_t));
+                            .sweep = sweep};
+        memcpy(&job->pool.affinity, sweep->targets[0].lookup.family.bytes, sizeof(uint64_t));
         sweep->jobs++;
         sweep->holds++;
         pool_submit(sweep->pool, &job->pool);

@@ -1,7 +1,11 @@
-/* The order in which a sweep's misses are queued. */
+#include "farm/sweep/order.h"
+
+#include <math.h>
+
 #include "farm/sweep/state.h"
 
-enum { SCOUT_REACH = 4096 };
+/* In a longer sweep, the time that the last compile runs alone is too small a part to matter. */
+enum { REACH = 4096 };
 
 static bool same_value(struct value a, struct value b) {
     return a.kind == b.kind &&
@@ -27,27 +31,111 @@ static void move_to(struct item_list list, size_t from, size_t to) {
     list.items[to] = moved;
 }
 
-size_t order_scouts_first(const kfarm_sweep *sweep, struct item_list list) {
-    size_t first = 0;
-    for (size_t i = 0; i < list.count && i < SCOUT_REACH; i++)
+static size_t put_references_first(struct item_list list) {
+    size_t count = 0;
+    for (size_t i = 0; i < list.count && i < REACH; i++)
         if (list.items[i]->target->is_reference)
-            move_to(list, i, first++);
-    if (first == list.count || list.items[first]->target->is_reference)
+            move_to(list, i, count++);
+    return count;
+}
+
+static size_t put_scouts_first(const kfarm_spec *spec, struct item_list list) {
+    if (!list.count || !list.items[0]->may_have_twin)
         return 0;
     struct arena arena = {0};
-    struct kwargs base = spec_config(sweep->spec, list.items[first]->result.point, &arena);
+    struct kwargs base = spec_config(spec, list.items[0]->result.point, &arena);
     bool *is_tried = arena_alloc(&arena, base.count, sizeof *is_tried);
-    size_t next = first + 1;
-    for (size_t i = next; i < list.count && i < SCOUT_REACH; i++) {
-        if (list.items[i]->target != list.items[first]->target)
+    size_t count = 1;
+    for (size_t i = 1; i < list.count && i < REACH; i++) {
+        if (list.items[i]->target != list.items[0]->target)
             continue;
-        int param =
-            only_difference(base, spec_config(sweep->spec, list.items[i]->result.point, &arena));
+        int param = only_difference(base, spec_config(spec, list.items[i]->result.point, &arena));
         if (param >= 0 && !is_tried[param]) {
             is_tried[param] = true;
-            move_to(list, i, next++);
+            move_to(list, i, count++);
         }
     }
     arena_free(&arena);
-    return next - first;
+    return count;
+}
+
+static float size_of(struct value value) {
+    if (value.kind == VALUE_STRING)
+        return 0;
+    return (float)log1p(fabs(value.kind == VALUE_FLOAT ? value.real : (double)value.integer));
+}
+
+static void measure(struct order *order, const kfarm_spec *spec, struct item_list list) {
+    float(*sizes)[FORECAST_SIZES] = arena_alloc(&order->arena, list.count, sizeof *sizes);
+    for (size_t i = 0; i < list.count; i++) {
+        struct arena arena = {0};
+        struct kwargs config = spec_config(spec, list.items[i]->result.point, &arena);
+        for (size_t p = 0; p < config.count; p++)
+            sizes[i][p % FORECAST_SIZES] += size_of(config.items[p].value);
+        list.items[i]->sizes = sizes[i];
+        arena_free(&arena);
+    }
+    for (size_t p = 0; p < FORECAST_SIZES; p++) {
+        float least = INFINITY, most = 0;
+        for (size_t i = 0; i < list.count; i++) {
+            least = fminf(least, sizes[i][p]);
+            most = fmaxf(most, sizes[i][p]);
+        }
+        for (size_t i = 0; i < list.count; i++)
+            sizes[i][p] = most > least ? (sizes[i][p] - least) / (most - least) : 0;
+    }
+}
+
+/* By architecture first, as each has a precompiled header of its own. */
+static int compare_items(const void *left, const void *right, void *forecast) {
+    const struct item *a = *(struct item *const *)left, *b = *(struct item *const *)right;
+    if (a->target != b->target)
+        return a->target < b->target ? -1 : 1;
+    double ahead =
+        a->sizes ? forecast_score(forecast, a->sizes) - forecast_score(forecast, b->sizes) : 0;
+    return ahead != 0 ? (ahead > 0 ? -1 : 1) : (a > b) - (a < b);
+}
+
+static void sort_from(struct order *order, size_t first) {
+    qsort_r(order->list.items + first, order->list.count - first, sizeof *order->list.items,
+            compare_items, &order->forecast);
+}
+
+size_t order_begin(struct order *order, const kfarm_spec *spec, struct item_list misses,
+                   int workers) {
+    *order = (struct order){0};
+    order->list = (struct item_list){
+        .items = arena_copy(&order->arena, misses.items, misses.count * sizeof *misses.items),
+        .count = misses.count};
+    size_t references = put_references_first(order->list);
+    struct item_list configs = {.items = order->list.items + references,
+                                .count = misses.count - references};
+    bool order_matters = workers > 1 && misses.count > (size_t)workers && misses.count <= REACH;
+    if (order_matters)
+        measure(order, spec, configs);
+    if (misses.count <= REACH)
+        sort_from(order, references);
+    size_t scouts = put_scouts_first(spec, configs);
+    order->fixed = order_matters ? references + scouts : misses.count;
+    return scouts;
+}
+
+struct item *order_next(struct order *order) {
+    size_t seen = order->forecast.seen;
+    if (order->next >= order->fixed && seen > order->sorted_at + order->sorted_at / 8) {
+        forecast_fit(&order->forecast);
+        sort_from(order, order->next);
+        order->sorted_at = seen;
+    }
+    return order->list.items[order->next++];
+}
+
+void order_learn(struct order *order, const struct item *item, int64_t compile_us) {
+    if (item->sizes)
+        forecast_add(&order->forecast, item->sizes, compile_us);
+}
+
+void order_free(struct order *order) {
+    arena_free(&order->arena);
+    *order = (struct order){0};
 }

@@ -8,6 +8,7 @@
 #include "cache/lookup.h"
 #include "farm/core/farm.h"
 #include "farm/spec/spec.h"
+#include "farm/sweep/order.h"
 #include "farm/sweep/pace.h"
 #include "farm/sweep/sweep.h"
 
@@ -28,13 +29,9 @@ struct item {
     struct digest key;
     uint64_t instance; /* a hash of its kernel's name with the template arguments */
     bool may_have_twin;
+    const float *sizes; /* for order.c */
     struct item *follower;
     const char *entry; /* its file in the cache: also for a compile error, and never an override */
-};
-
-struct item_list {
-    struct item **items;
-    size_t count, capacity;
 };
 
 struct kfarm_sweep {
@@ -72,6 +69,7 @@ struct kfarm_sweep {
     bool references_retried, is_cancelled, is_done;
     struct error error;
     struct pace pace;
+    struct order waiting; /* the misses that no job has taken */
 };
 
 /* resolve.c */
@@ -80,12 +78,6 @@ bool resolve_variant(const kfarm_sweep *sweep, const struct item *item, struct a
                      struct variant *variant, struct error *error);
 /* Settles the items that the cache has and queues the rest. The caller has a hold. */
 bool resolve_items(kfarm_sweep *sweep, struct item_list items, struct error *error);
-
-/* order.c */
-
-/* Puts first the references, then the first config and one neighbour of it for each param, so that
- * a param that makes twins shows itself early. Returns how many configs those are. */
-size_t order_scouts_first(const kfarm_sweep *sweep, struct item_list list);
 
 /* job.c */
 

@@ -201,6 +201,7 @@ void kfarm_sweep_free(kfarm_sweep *sweep) {
         scan_free(&sweep->scans[i]);
     if (sweep->ready_fd >= 0)
         close(sweep->ready_fd);
+    order_free(&sweep->waiting);
     free(sweep->items);
     free(sweep->references);
     free(sweep->order);

@@ -29,7 +29,7 @@ def test_a_fault_among_interleaved_configs_is_traced(project):
     code = """__device__ int launches;
     extern "C" __global__ void k(float *y, const float *x, int n) {
         if (threadIdx.x == 0 && ++launches > 9 && LATE == 1)
-            y = nullptr;
+            y += 1LL << 40;
         y[threadIdx.x] = x[threadIdx.x] + LATE;
     }"""
     project.spec(

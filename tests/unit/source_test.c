@@ -1,5 +1,6 @@
 #include "cache/artifact.h"
 #include "cache/source/lexer.h"
+#include "farm/sweep/forecast.h"
 #include "farm/sweep/pace.h"
 #include "tests/unit/unit.h"
 
@@ -83,11 +84,26 @@ static void twins_are_sought_while_that_pays(void **state) {
     assert_in_range(looks_in(10000, 20000, 30000, 10), 10, 1000);
 }
 
+static void a_forecast_learns_what_makes_a_compile_long(void **state) {
+    (void)state;
+    const float first[FORECAST_SIZES] = {1, 0}, second[FORECAST_SIZES] = {0, 1};
+    const float both[FORECAST_SIZES] = {1, 1}, neither[FORECAST_SIZES] = {0};
+    struct forecast forecast = {0};
+    assert_true(forecast_score(&forecast, both) > forecast_score(&forecast, first));
+    forecast_add(&forecast, both, 2000000);
+    forecast_add(&forecast, second, 200000);
+    forecast_add(&forecast, neither, 800000);
+    forecast_fit(&forecast);
+    assert_true(forecast_score(&forecast, first) > forecast_score(&forecast, both));
+    assert_true(forecast_score(&forecast, neither) > forecast_score(&forecast, second));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(words_are_found_in_code_only),
         cmocka_unit_test(directives_begin_lines_and_span_splices),
         cmocka_unit_test(every_byte_of_an_artifact_is_checked),
+        cmocka_unit_test(a_forecast_learns_what_makes_a_compile_long),
         cmocka_unit_test(twins_are_sought_while_that_pays),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "cache/key.h"
 #include "worker/compile/build.h"
 #include "worker/compile/log.h"
@@ -61,9 +60,8 @@ static const char *why_broken(struct build *build) {
 
 static bool compile_fully(struct build *build, struct error *error) {
     const struct nvrtc_output *output = &build->pass.output;
-    int64_t started_us = clock_now_us();
     pass_run(&build->pass, NVRTC_CUBIN);
-    build->reply.compile_us = clock_now_us() - started_us;
+    build->reply.compile_us = build->pass.compiler_us;
     build->reply.used_pch = build->pass.used_pch;
     if (!check_setup(build, error))
         return false;

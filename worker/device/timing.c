@@ -1,6 +1,7 @@
 #include "worker/device/timing.h"
 
 #include "base/clock.h"
+#include "base/rng.h"
 #include "worker/device/nvml.h"
 #include "worker/device/trial.h"
 
@@ -218,18 +219,34 @@ static bool queue_sample(struct task *task, struct batch *batch, struct runner *
            finish_batch(task, batch);
 }
 
+static void shuffle(struct runner **order, size_t count) {
+    static struct rng rng;
+    for (size_t left = count; left > 1; left--) {
+        size_t picked = rng_below(&rng, left);
+        struct runner *last = order[left - 1];
+        order[left - 1] = order[picked];
+        order[picked] = last;
+    }
+}
+
 /* A candidate with fewer samples has them spread over the whole run, so that drift in the clocks
- * reaches all candidates alike. */
+ * reaches all candidates alike. Each round has its own order, so that none keeps one place in the
+ * stream or one predecessor. */
 static bool take_samples(struct task *task, struct runner *runners, size_t count) {
     struct batch batch = {0};
+    struct runner **order = arena_alloc(task->arena, count, sizeof *order);
     size_t rounds = 0;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        order[i] = &runners[i];
         rounds = runners[i].wanted > rounds ? runners[i].wanted : rounds;
-    for (size_t round = 0; round < rounds; round++)
+    }
+    for (size_t round = 0; round < rounds; round++) {
+        shuffle(order, count);
         for (size_t i = 0; i < count; i++)
-            if (runners[i].queued * rounds < (round + 1) * runners[i].wanted &&
-                !queue_sample(task, &batch, &runners[i]))
+            if (order[i]->queued * rounds < (round + 1) * order[i]->wanted &&
+                !queue_sample(task, &batch, order[i]))
                 return false;
+    }
     return !batch.count || finish_batch(task, &batch);
 }
 
