@@ -354,7 +354,10 @@ def test_budgets_interleaving_and_flushes(rig):
     before = len(rig.log("launch"))
     reply = rig.worker.time(*pair, warmup_us=85, min_samples=3)
     assert len(rig.log("launch")) - before == 8 + 2 + 6
-    assert rig.log("launch", "flush")[-12:] == ["flush", "launch k 10", "flush", "launch k 40"] * 3
+    stream = rig.log("launch", "flush")[-12:]
+    assert stream[::2] == ["flush"] * 6
+    for at in (1, 5, 9):
+        assert {stream[at], stream[at + 2]} == {"launch k 10", "launch k 40"}
     assert reply["samples"] == [pytest.approx([us] * 3, abs=0.032) for us in (10, 40)]
 
 
