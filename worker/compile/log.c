@@ -101,6 +101,6 @@ bool log_blames_options(const char *log) {
 bool log_blames_compiler(const char *log) {
     static const char *const phrases[] = {
         "out of memory",           "memory allocation fail", "internal error", "precompiled header",
-        "internal compiler error", "No space left",          "bad_alloc",      SHIELD_DIR "?"};
+        "internal compiler error", "No space left",          "bad_alloc",      (SHIELD_DIR "?")};
     return says_any(log, phrases, COUNT_OF(phrases));
 }

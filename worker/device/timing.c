@@ -192,7 +192,8 @@ static bool finish_batch(struct task *task, struct batch *batch) {
     return true;
 }
 
-static bool queue_sample(struct task *task, struct batch *batch, struct runner *runner) {
+__attribute__((nonnull)) static bool queue_sample(struct task *task, struct batch *batch,
+                                                  struct runner *runner) {
     const struct trial *trial = &runner->trial;
     bool cold = task->request->plan.mode == TIMING_COLD;
     if (!batch->count)
