@@ -192,8 +192,7 @@ static bool finish_batch(struct task *task, struct batch *batch) {
     return true;
 }
 
-__attribute__((nonnull)) static bool queue_sample(struct task *task, struct batch *batch,
-                                                  struct runner *runner) {
+static bool queue_sample(struct task *task, struct batch *batch, struct runner *runner) {
     const struct trial *trial = &runner->trial;
     bool cold = task->request->plan.mode == TIMING_COLD;
     if (!batch->count)
@@ -220,11 +219,11 @@ __attribute__((nonnull)) static bool queue_sample(struct task *task, struct batc
            finish_batch(task, batch);
 }
 
-static void shuffle(struct runner **order, size_t count) {
+static void shuffle(size_t *order, size_t count) {
     static struct rng rng;
     for (size_t left = count; left > 1; left--) {
         size_t picked = rng_below(&rng, left);
-        struct runner *last = order[left - 1];
+        size_t last = order[left - 1];
         order[left - 1] = order[picked];
         order[picked] = last;
     }
@@ -235,18 +234,20 @@ static void shuffle(struct runner **order, size_t count) {
  * stream or one predecessor. */
 static bool take_samples(struct task *task, struct runner *runners, size_t count) {
     struct batch batch = {0};
-    struct runner **order = arena_alloc(task->arena, count, sizeof *order);
+    size_t *order = arena_alloc(task->arena, count, sizeof *order);
     size_t rounds = 0;
     for (size_t i = 0; i < count; i++) {
-        order[i] = &runners[i];
+        order[i] = i;
         rounds = runners[i].wanted > rounds ? runners[i].wanted : rounds;
     }
     for (size_t round = 0; round < rounds; round++) {
         shuffle(order, count);
-        for (size_t i = 0; i < count; i++)
-            if (order[i]->queued * rounds < (round + 1) * order[i]->wanted &&
-                !queue_sample(task, &batch, order[i]))
+        for (size_t i = 0; i < count; i++) {
+            struct runner *runner = &runners[order[i]];
+            if (runner->queued * rounds < (round + 1) * runner->wanted &&
+                !queue_sample(task, &batch, runner))
                 return false;
+        }
     }
     return !batch.count || finish_batch(task, &batch);
 }
