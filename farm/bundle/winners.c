@@ -77,13 +77,10 @@ static bool add_if_current(struct winners *winners, const struct pick *pick, boo
     struct exporter *exporter = winners->exporter;
     kfarm_result result = {.size = sizeof result};
     kfarm_sweep_result(pick->sweep, pick->index, 0, &result);
-    bool is_same = strcmp(result.binary, pick->crown->binary) == 0;
-    char *won =
-        is_same ? NULL : crown_find_entry(exporter->farm, winners->spec, result.arch, pick->crown);
-    *is_current = result.outcome == KFARM_OUTCOME_OK && (is_same || won);
-    bool ok =
-        !*is_current || (export_add_result(exporter, pick->sweep, pick->index) &&
-                         (!won || bundle_add_entry(&exporter->writer, won, &exporter->error)));
+    char *won = crown_find_entry(exporter->farm, winners->spec, result.arch, pick->crown);
+    *is_current = result.outcome == KFARM_OUTCOME_OK && won;
+    bool ok = !*is_current || (export_add_result(exporter, pick->sweep, pick->index) &&
+                               bundle_add_entry(&exporter->writer, won, &exporter->error));
     free(won);
     return ok;
 }

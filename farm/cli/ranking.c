@@ -125,16 +125,11 @@ void ranking_print(const kfarm_tuning *tuning, size_t top) {
     fflush(stdout);
 }
 
-static void print_no_winner(const kfarm_tuning *tuning, const struct row *row) {
-    size_t index;
-    if (kfarm_tuning_winner(tuning, row->timing.problem, &index) == KFARM_OK)
-        return;
+void ranking_print_no_winners(const kfarm_tuning *tuning) {
     const kfarm_spec *spec = kfarm_tuning_spec(tuning);
-    struct buf problem = {0};
-    format_values(&problem, kfarm_spec_problem, spec, row->result.point);
-    output_error(KFARM_ERROR_FAILED, "%s: no winner%s%s: %s", kfarm_spec_path(spec),
-                 problem.size ? " for" : "", buf_text(&problem), kfarm_last_error());
-    buf_free(&problem);
+    for (size_t problem = 0, index; problem < kfarm_spec_problem_count(spec); problem++)
+        if (kfarm_tuning_winner(tuning, problem, &index) == KFARM_ERROR_FAILED)
+            output_error(KFARM_ERROR_FAILED, "%s: %s", kfarm_spec_path(spec), kfarm_last_error());
 }
 
 static void print_trouble(const kfarm_spec *spec, const struct row *row) {
@@ -160,10 +155,5 @@ void ranking_print_trouble(const kfarm_tuning *tuning, bool verbose) {
                         seen[i] - TROUBLES_SHOWN);
     findings_print(spec, compiles.items, compiles.count, verbose);
     free(compiles.items);
-    for (size_t i = 0, last = SIZE_MAX; i < count; i++) {
-        struct row row = read_row(tuning, i);
-        if (row.timing.problem != last)
-            print_no_winner(tuning, &row);
-        last = row.timing.problem;
-    }
+    ranking_print_no_winners(tuning);
 }

@@ -8,5 +8,7 @@
 void ranking_print(const kfarm_tuning *tuning, size_t top);
 /* On stderr: what went wrong in compiling and on the GPU, and which problems have no winner. */
 void ranking_print_trouble(const kfarm_tuning *tuning, bool verbose);
+/* The last part of that: each problem that has no winner, and why. */
+void ranking_print_no_winners(const kfarm_tuning *tuning);
 
 #endif

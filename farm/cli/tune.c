@@ -108,10 +108,10 @@ static kfarm_status run_tune(struct call *call) {
     if (status == KFARM_OK) {
         kfarm_tuning_summary sum = {.size = sizeof sum};
         status = show(call, tunings, (size_t)top, call_switch(call, "verbose", false), &sum);
-        output_note("%zu configs: %zu compiled, %zu shared, %zu cached, %zu failed, %zu pruned; "
+        output_note("%zu config%s: %zu compiled, %zu shared, %zu cached, %zu failed, %zu pruned; "
                     "%zu timed, %zu stored; %.1f s",
-                    sum.configs, sum.compiled, sum.shared, sum.cached, sum.failed, sum.pruned,
-                    sum.timed, sum.stored, sum.seconds);
+                    sum.configs, plural(sum.configs), sum.compiled, sum.shared, sum.cached,
+                    sum.failed, sum.pruned, sum.timed, sum.stored, sum.seconds);
         kfarm_status written = reports_write(call, tunings.items, tunings.count);
         status = written == KFARM_OK ? status : written;
     }
@@ -137,20 +137,6 @@ static kfarm_status run_best(struct call *call) {
     return status;
 }
 
-static kfarm_status check_winners(struct tunings tunings) {
-    kfarm_status status = KFARM_OK;
-    for (size_t i = 0, index; i < tunings.count; i++) {
-        const kfarm_spec *spec = kfarm_tuning_spec(tunings.items[i]);
-        for (size_t problem = 0; problem < kfarm_spec_problem_count(spec); problem++) {
-            if (kfarm_tuning_winner(tunings.items[i], problem, &index) == KFARM_OK)
-                continue;
-            status = output_error(KFARM_ERROR_FAILED, "%s: problem %zu is left out: %s",
-                                  kfarm_spec_path(spec), problem + 1, kfarm_last_error());
-        }
-    }
-    return status;
-}
-
 static kfarm_status recall_into(struct call *call, kfarm_report *report, bool *whole) {
     kfarm_tuning_options options;
     struct tunings tunings = {0};
@@ -161,8 +147,10 @@ static kfarm_status recall_into(struct call *call, kfarm_report *report, bool *w
     if (status == KFARM_OK)
         status = run_each(call, &options, recall, &tunings);
     if (status == KFARM_OK) {
-        *whole = check_winners(tunings) == KFARM_OK;
+        for (size_t i = 0; i < tunings.count; i++)
+            ranking_print_no_winners(tunings.items[i]);
         kfarm_tunings_summary(tunings.items, tunings.count, &sum);
+        *whole = sum.winners == sum.problems;
         status = sum.winners
                      ? output_check(kfarm_report_add_tunings(report, tunings.items, tunings.count))
                      : KFARM_ERROR_FAILED;
@@ -192,7 +180,7 @@ static kfarm_status run_report(struct call *call) {
      "cold warm graph"},                                                                           \
         {"no-check", NULL, "Do not compare outputs with the reference", NULL},                     \
         {"lock-clocks", NULL, "Time with the GPU's clocks held still", NULL}, {                    \
-        "top-k", "K", "keep the K configs of lowest cost; below 1, that fraction", NULL            \
+        "top-k", "K", "Keep the K configs of lowest cost; below 1, that fraction", NULL            \
     }
 
 const struct command COMMAND_TUNE = {

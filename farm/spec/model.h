@@ -68,6 +68,7 @@ struct arg_model {
 struct kfarm_spec {
     atomic_size_t references;
     struct sheet sheet;
+    bool is_file;
     struct space space;
     struct scope scope;
     const struct field *space_field;

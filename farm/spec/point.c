@@ -216,10 +216,11 @@ bool spec_measure(const kfarm_spec *spec, enum spec_measure which, size_t point,
     return ok;
 }
 
-size_t spec_top_k(const kfarm_spec *spec, size_t count) {
-    size_t kept = spec->top_count ? spec->top_count : count;
+size_t spec_top_k(const kfarm_spec *spec, double wanted, size_t count) {
+    double fraction = wanted == 0 ? spec->top_fraction : wanted < 1 ? wanted : 0;
+    size_t kept = wanted == 0 ? spec->top_count : (size_t)wanted;
     /* The nudge keeps 0.29 of 100 from being 28. */
-    if (spec->top_fraction > 0)
-        kept = (size_t)fmax(1, floor(spec->top_fraction * (double)count + 1e-6));
-    return kept < count ? kept : count;
+    if (fraction > 0)
+        kept = (size_t)fmax(1, floor(fraction * (double)count + 1e-6));
+    return kept && kept < count ? kept : count;
 }

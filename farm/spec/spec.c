@@ -69,6 +69,7 @@ kfarm_status kfarm_spec_load(const char *path, const kfarm_spec_options *options
     *spec = NULL;
     API_REQUIRE(path);
     kfarm_spec *made = spec_new(path);
+    made->is_file = true;
     struct arena *arena = &made->sheet.arena;
     made->sheet.dir = path_dir(arena, path_absolute(arena, path));
     struct error error = {0};
@@ -88,6 +89,33 @@ kfarm_status kfarm_spec_parse(const char *json, const char *dir, const kfarm_spe
     made->sheet.dir = path_absolute(&made->sheet.arena, dir ? dir : ".");
     struct error error = {0};
     return hand_over(made, read_spec(made, json, strlen(json), options, &error), &error, spec);
+}
+
+struct digest spec_recipe(const kfarm_spec *spec) {
+    static const char *const keys[] = {"kernel",
+                                       "args",
+                                       "grid",
+                                       "block",
+                                       "cluster",
+                                       "shared",
+                                       "reference",
+                                       "atol",
+                                       "rtol",
+                                       "seed",
+                                       "KernelSpecification"};
+    struct hash hash;
+    hash_begin(&hash);
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        char *text = json_dumps(json_object_get(spec->sheet.json, keys[i]),
+                                JSON_COMPACT | JSON_SORT_KEYS | JSON_ENCODE_ANY);
+        hash_text(&hash, keys[i], text ? text : "null");
+        free(text);
+    }
+    return hash_end(&hash);
+}
+
+bool spec_is_file(const kfarm_spec *spec) {
+    return spec->is_file;
 }
 
 const char *kfarm_spec_path(const kfarm_spec *spec) {

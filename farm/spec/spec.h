@@ -5,6 +5,7 @@
 #ifndef FARM_SPEC_SPEC_H
 #define FARM_SPEC_SPEC_H
 
+#include "base/hash.h"
 #include "kfarm.h"
 #include "protocol/compile.h"
 #include "protocol/launch.h"
@@ -45,8 +46,13 @@ enum spec_measure { SPEC_COST, SPEC_BYTES, SPEC_FLOPS };
 /* The `cost`, `bytes` or `flops` expression at a point; NAN when the spec has none. */
 bool spec_measure(const kfarm_spec *spec, enum spec_measure which, size_t point, double *number,
                   struct error *error);
-/* How many of a problem's `count` configs `top_k` keeps; all of them when the spec has none. */
-size_t spec_top_k(const kfarm_spec *spec, size_t count);
+/* How many of a problem's `count` configs are kept: `wanted` of them, or below 1 that fraction.
+ * For 0 the spec's `top_k` decides, and all are kept if it has none. */
+size_t spec_top_k(const kfarm_spec *spec, double wanted, size_t count);
+/* Of the text that says how any point is named, launched and checked. */
+struct digest spec_recipe(const kfarm_spec *spec);
+/* A file's recipe holds for every problem. Text from a host may be written for a single call. */
+bool spec_is_file(const kfarm_spec *spec);
 /* The problem values that select a winner: those named in `key`, or all of them. */
 struct kwargs spec_problem_key(const kfarm_spec *spec, size_t problem, struct arena *arena);
 

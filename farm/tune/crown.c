@@ -1,5 +1,6 @@
 #include "farm/tune/crown.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "cache/key.h"
@@ -40,6 +41,9 @@ bool crown_is_for(const struct crown *crown, const struct device_info *device) {
 
 char *crown_find_entry(kfarm_farm *farm, const kfarm_spec *spec, const char *arch,
                        const struct crown *crown) {
+    struct digest recipe = spec_recipe(spec);
+    if ((crown->same_problem || spec_is_file(spec)) && !digest_equal(&recipe, &crown->recipe))
+        return NULL;
     struct arena arena = {0};
     struct snapshot snapshot = {0};
     struct program program = sweep_program(farm, spec_program(spec), &arena);
@@ -60,9 +64,7 @@ char *crown_find_entry(kfarm_farm *farm, const kfarm_spec *spec, const char *arc
     return path;
 }
 
-bool crown_has_program(kfarm_tuning *tuning, const struct crown *crown, const kfarm_result *built) {
-    if (strcmp(crown->binary, built->binary) == 0)
-        return true;
+bool crown_is_current(kfarm_tuning *tuning, const struct crown *crown) {
     char *path = crown_find_entry(tuning->farm, tuning->spec, tuning->arch, crown);
     bool is_still_a_hit = path != NULL;
     free(path);
@@ -87,6 +89,7 @@ static bool read_crown(const msgpack_object *map, const struct digest *method, s
     crown->repeat_ms = unpack_float(map, "repeat_ms", 0);
     crown->everyone = unpack_bool(map, "everyone", false);
     unpack_digest(map, "artifact", &crown->artifact_key);
+    unpack_digest(map, "recipe", &crown->recipe);
     return device_info_unpack(unpack_find(map, "device"), arena, &crown->device);
 }
 
@@ -131,7 +134,9 @@ static struct place *list_places(const kfarm_tuning *tuning, const struct proble
     for (size_t i = 0; i < problem->entry_count; i++) {
         const struct entry *entry = &problem->entries[i];
         crown_config_id(tuning->spec, entry->built.point, places[i].config);
-        places[i].passed_over = entry->passed_over;
+        places[i].absence = entry_outcome(entry) == KFARM_OUTCOME_MISSING ? ABSENCE_MISSING
+                            : entry->passed_over                          ? ABSENCE_CHOSEN
+                                                                          : ABSENCE_NONE;
         if (entry->trial) {
             memcpy(places[i].trial, entry->trial->key.bytes, CROWN_ID_BYTES);
             places[i].standing = (uint8_t)entry->trial->runner.standing;
@@ -150,44 +155,75 @@ static struct digest crown_key(const kfarm_tuning *tuning, const char *problem,
     hash_text(&hash, "problem", problem);
     for (size_t i = 0; i < count; i++) {
         hash_bytes(&hash, &places[i], offsetof(struct place, standing));
-        hash_bytes(&hash, &places[i].passed_over, 1);
+        hash_bytes(&hash, &places[i].absence, 1);
     }
     return hash_end(&hash);
 }
 
-static void pack_artifact_key(struct pack *pack, const struct entry *entry, struct arena *arena) {
+static struct digest artifact_key_of(const struct entry *entry, struct arena *arena) {
     struct buf storage = {0};
     struct artifact artifact;
     struct error error;
-    if (artifact_load(entry->built.artifact, &storage, arena, &artifact, &error))
-        pack_digest(pack, "artifact", &artifact.key);
+    bool found = artifact_load(entry->built.artifact, &storage, arena, &artifact, &error);
     buf_free(&storage);
+    return found ? artifact.key : (struct digest){0};
 }
 
-bool crown_save(kfarm_tuning *tuning, struct problem *problem, bool run) {
-    struct arena arena = {0};
-    const struct place *places = list_places(tuning, problem, &arena);
-    const char *text = problem_text(tuning->spec, problem->index, &arena);
+static void write_crown(const kfarm_tuning *tuning, const struct crown *crown, struct buf *out) {
     struct digest method = method_digest(tuning);
-    struct buf payload = {0};
-    struct pack pack = {.out = &payload};
+    struct pack pack = {.out = out};
     pack_map(&pack, NULL);
     pack_digest(&pack, "method", &method);
     pack_map(&pack, "device");
     device_info_pack(&pack, &tuning->device);
     pack_end(&pack);
     pack_text(&pack, "arch", tuning->arch);
-    pack_text(&pack, "problem", text);
-    pack_float(&pack, "repeat_ms", tuning->options.repeat_ms);
-    pack_bool(&pack, "everyone", tuning->options.no_race);
-    pack_bytes(&pack, "field", places, problem->entry_count * sizeof *places);
-    pack_int(&pack, "winner", problem->winner - problem->entries);
-    pack_text(&pack, "binary", problem->winner->built.binary);
-    pack_artifact_key(&pack, problem->winner, &arena);
+    pack_text(&pack, "problem", crown->problem);
+    pack_float(&pack, "repeat_ms", crown->repeat_ms);
+    pack_bool(&pack, "everyone", crown->everyone);
+    pack_bytes(&pack, "field", crown->places, crown->place_count * sizeof *crown->places);
+    pack_int(&pack, "winner", crown->winner - crown->places);
+    pack_text(&pack, "binary", crown->binary);
+    pack_digest(&pack, "artifact", &crown->artifact_key);
+    pack_digest(&pack, "recipe", &crown->recipe);
     pack_end(&pack);
-    struct digest key = crown_key(tuning, text, places, problem->entry_count);
-    bool ok = (!run && records_find(stored_records(tuning, problem), &key)) ||
-              stored_append(tuning, problem, &key, &payload);
+}
+
+/* For a crown that came of no new race. It keeps the effort that the stored one had. */
+static bool is_stored(const struct record *record, struct crown *crown, struct arena *arena) {
+    struct document document = {0};
+    struct crown old = {0};
+    bool found = record && document_parse(&document, record->payload.data, record->payload.size) &&
+                 read_crown(&document.root, NULL, arena, &old) &&
+                 old.winner - old.places == crown->winner - crown->places;
+    document_free(&document);
+    if (found) {
+        crown->repeat_ms = fmax(crown->repeat_ms, old.repeat_ms);
+        crown->everyone |= old.everyone;
+    }
+    return found && digest_equal(&old.artifact_key, &crown->artifact_key) &&
+           digest_equal(&old.recipe, &crown->recipe);
+}
+
+bool crown_save(kfarm_tuning *tuning, struct problem *problem, bool run) {
+    struct arena arena = {0};
+    struct crown crown = {.problem = problem_text(tuning->spec, problem->index, &arena),
+                          .repeat_ms = tuning->options.repeat_ms,
+                          .everyone = tuning->options.no_race,
+                          .places = list_places(tuning, problem, &arena),
+                          .place_count = problem->entry_count,
+                          .binary = problem->winner->built.binary,
+                          .artifact_key = artifact_key_of(problem->winner, &arena),
+                          .recipe = spec_recipe(tuning->spec)};
+    crown.winner = &crown.places[problem->winner - problem->entries];
+    struct digest key = crown_key(tuning, crown.problem, crown.places, crown.place_count);
+    struct buf payload = {0};
+    bool ok =
+        !run && is_stored(records_find(stored_records(tuning, problem), &key), &crown, &arena);
+    if (!ok) {
+        write_crown(tuning, &crown, &payload);
+        ok = stored_append(tuning, problem, &key, &payload);
+    }
     buf_free(&payload);
     arena_free(&arena);
     return ok;

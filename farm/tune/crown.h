@@ -6,12 +6,19 @@
 
 enum { CROWN_ID_BYTES = 8 };
 
+/* Why a config did not meet the winner. Stored in records: only append. */
+enum absence {
+    ABSENCE_NONE,    /* it did, or it could not be built or run */
+    ABSENCE_CHOSEN,  /* by its cost or a callback, which depend on the problem */
+    ABSENCE_MISSING, /* it was not in the cache, and was not to be compiled */
+};
+
 /* One config of the field, as stored. */
 struct place {
     uint8_t config[CROWN_ID_BYTES];
     uint8_t trial[CROWN_ID_BYTES]; /* the start of its trial's key; zero if it had none */
     uint8_t standing;
-    uint8_t passed_over;
+    uint8_t absence;
 };
 
 struct crown {
@@ -25,7 +32,7 @@ struct crown {
     const struct place *places, *winner;
     size_t place_count;
     const char *binary; /* the winner's */
-    struct digest artifact_key;
+    struct digest artifact_key, recipe;
 };
 
 struct crowns {
@@ -41,13 +48,13 @@ struct crowns crowns_among(const struct records *records, const kfarm_spec *spec
                            const struct digest *method, struct arena *arena);
 bool crown_is_for(const struct crown *crown, const struct device_info *device);
 void crown_config_id(const kfarm_spec *spec, size_t point, uint8_t id[CROWN_ID_BYTES]);
-/* The entry that gives the crown's binary for the crown's own problem today, or null. The caller
- * frees the path. */
+/* The very entry that won, if the spec still has that race's source, headers, options and recipe;
+ * otherwise null. An equal binary would say nothing of the losers. The caller frees the path. */
 char *crown_find_entry(kfarm_farm *farm, const kfarm_spec *spec, const char *arch,
                        const struct crown *crown);
-/* Whether `built` comes of the same source, headers and options as the crown's winner. */
-bool crown_has_program(kfarm_tuning *tuning, const struct crown *crown, const kfarm_result *built);
-/* Unless a race was `run`, a crown that is stored for this very field is left as it is. */
+/* Whether there is such an entry. */
+bool crown_is_current(kfarm_tuning *tuning, const struct crown *crown);
+/* Unless a race was `run`, a crown that is stored for this very field is only kept current. */
 bool crown_save(kfarm_tuning *tuning, struct problem *problem, bool run);
 
 #endif

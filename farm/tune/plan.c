@@ -25,6 +25,7 @@ void plan_entries(kfarm_tuning *tuning, bool sharded) {
                 problem->entries[problem->entry_count++] =
                     (struct entry){.built = {.point = point, .worker = -1}, .problem = problem};
         tuning->entry_count += problem->entry_count;
+        problem->elsewhere = count && !problem->entry_count;
     }
 }
 
@@ -131,14 +132,6 @@ static int compare_costs(const void *left, const void *right) {
     return x != y ? (x > y) - (x < y) : (a->point > b->point) - (a->point < b->point);
 }
 
-static size_t top_k(const kfarm_tuning *tuning, size_t count) {
-    double wanted = tuning->options.top_k;
-    if (wanted == 0)
-        return spec_top_k(tuning->spec, count);
-    wanted = wanted < 1 ? fmax(1, floor(wanted * (double)count)) : wanted;
-    return (size_t)fmin(wanted, (double)count);
-}
-
 static bool keep_cheapest(kfarm_tuning *tuning, struct prospect *prospects, size_t count) {
     struct prospect **ranked = mem_zeroed(count, sizeof *ranked);
     size_t left = 0, costed = 0;
@@ -147,7 +140,7 @@ static bool keep_cheapest(kfarm_tuning *tuning, struct prospect *prospects, size
             ranked[left++] = &prospects[i];
             costed += !isnan(prospects[i].cost);
         }
-    size_t kept = top_k(tuning, left);
+    size_t kept = spec_top_k(tuning->spec, tuning->options.top_k, left);
     if (kept < left) {
         const char *why =
             arena_printf(&tuning->arena, "its cost is not among the lowest %zu", kept);
@@ -186,11 +179,15 @@ static bool prune_problem(kfarm_tuning *tuning, struct problem *problem) {
     }
     ok = ok && refuse_if_too_large(tuning, prospects, count) &&
          keep_cheapest(tuning, prospects, count);
+    for (size_t i = 0; i < count; i++)
+        problem->elsewhere |= !prospects[i].why;
     for (size_t i = 0; ok && i < problem->entry_count; i++) {
         struct entry *entry = &problem->entries[i];
         const struct prospect *prospect = &prospects[entry->built.point - first];
         if (prospect->why)
             prune(entry, prospect->why, prospect->by_choice);
+        else
+            problem->elsewhere = false;
     }
     free(prospects);
     return ok;

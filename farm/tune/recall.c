@@ -88,11 +88,26 @@ static bool take_survey(kfarm_tuning *tuning, struct survey *survey, struct aren
     return tuning_poll(tuning);
 }
 
+static bool has_trial(const struct place *place) {
+    static const uint8_t none[CROWN_ID_BYTES];
+    return memcmp(place->trial, none, CROWN_ID_BYTES) != 0;
+}
+
 static bool is_covered(const struct place *now, const struct place *then, bool same_problem) {
-    static const uint8_t unknown[CROWN_ID_BYTES];
-    return then && (!same_problem ||
-                    (!then->passed_over && (memcmp(now->trial, unknown, CROWN_ID_BYTES) == 0 ||
-                                            memcmp(now->trial, then->trial, CROWN_ID_BYTES) == 0)));
+    if (!then || !same_problem)
+        return then && then->absence != ABSENCE_MISSING;
+    return then->absence == ABSENCE_NONE &&
+           (!has_trial(now) || memcmp(now->trial, then->trial, CROWN_ID_BYTES) == 0);
+}
+
+/* Configs that are not in the cache, and another problem's, cannot be compared with the field one
+ * by one, so then all that they are made from must be unchanged. */
+static bool is_vouched_for(kfarm_tuning *tuning, const struct survey *survey,
+                           const struct crown *crown) {
+    bool all_seen = crown->same_problem;
+    for (size_t i = 0; i < survey->list.count; i++)
+        all_seen &= survey->built[i].built.outcome != KFARM_OUTCOME_MISSING;
+    return all_seen || crown_is_current(tuning, crown);
 }
 
 /* The winner's index in the survey, or SIZE_MAX unless the crown covers every candidate. */
@@ -162,6 +177,13 @@ static void take_own(kfarm_tuning *tuning, const struct survey *survey, const st
         take_field(tuning, survey, crown);
 }
 
+static bool has_failed(kfarm_tuning *tuning, const struct survey *survey, size_t index) {
+    struct trial trial = {.key = survey->keys[index], .entry = survey->list.items[index]};
+    bool found = has_trial(&survey->places[index]) && stored_load(tuning, &trial);
+    free(trial.runner.samples_us.items);
+    return found && trial.outcome != KFARM_OUTCOME_OK;
+}
+
 /* This problem's binary may have its own sizes compiled in, and so may not be built yet. */
 static bool take_shared(kfarm_tuning *tuning, const struct survey *survey,
                         const struct crown *crown, size_t index) {
@@ -174,8 +196,12 @@ static bool take_shared(kfarm_tuning *tuning, const struct survey *survey,
             return false;
         kfarm_sweep_result(sweep, 0, 0, &built);
     }
-    if (built.outcome != KFARM_OUTCOME_OK || !crown_has_program(tuning, crown, &built))
+    if (built.outcome != KFARM_OUTCOME_OK)
         return true;
+    if (has_failed(tuning, survey, index)) {
+        survey->problem->why_none = "the winner for its key fails for it";
+        return true;
+    }
     entry->message =
         arena_printf(&tuning->arena, "it won for %s, which has the same key", crown->problem);
     settle(entry, &built);
@@ -195,9 +221,11 @@ static bool recall_problem(kfarm_tuning *tuning, struct problem *problem) {
         problem->why_none = out_of_date;
         ok = survey.built || take_survey(tuning, &survey, &arena);
         size_t index = ok ? find_winner(&survey, crown) : SIZE_MAX;
-        if (index != SIZE_MAX && crown->same_problem)
+        if (index == SIZE_MAX || !is_vouched_for(tuning, &survey, crown))
+            continue;
+        if (crown->same_problem)
             take_own(tuning, &survey, crown, index);
-        else if (index != SIZE_MAX)
+        else
             ok = take_shared(tuning, &survey, crown, index);
     }
     free(survey.list.items);

@@ -50,7 +50,7 @@ kfarm_tuning_summary results_tally(const kfarm_tuning *tuning) {
     for (size_t i = 0; i < tuning->entry_count; i++)
         count_entry(&tuning->entries[i], &summary);
     for (size_t i = 0; i < tuning->problem_count; i++) {
-        summary.problems += tuning->problems[i].entry_count > 0;
+        summary.problems += !tuning->problems[i].elsewhere;
         summary.winners += tuning->problems[i].winner != NULL;
     }
     for (size_t i = 0; i < tuning->sweeps.count; i++) {
@@ -195,11 +195,19 @@ kfarm_status kfarm_tuning_winner(const kfarm_tuning *tuning, size_t problem, siz
         *index = (size_t)(ours->winner - tuning->entries);
         return KFARM_OK;
     }
+    if (ours->elsewhere)
+        return KFARM_PENDING;
+    struct buf values = {0};
+    struct arena arena = {0};
+    kwargs_format(&values, spec_problem(tuning->spec, problem, &arena));
     struct error error;
-    error_format(&error, ERROR_FAILED, "%s",
-                 !ours->entry_count ? "it has no config here"
+    error_format(&error, ERROR_FAILED, "no winner%s%s: %s", values.size ? " for " : "",
+                 buf_text(&values),
+                 !ours->entry_count ? "no config meets the conditions"
                  : ours->why_none   ? ours->why_none
                                     : "its tuning did not finish");
+    arena_free(&arena);
+    buf_free(&values);
     return api_fail(&error);
 }
 

@@ -42,6 +42,7 @@ struct problem {
     size_t index;
     struct entry *entries;
     size_t entry_count;
+    bool elsewhere;                /* other shards have all of its configs that are worth running */
     ARRAY(struct entry *) arrived; /* built, and waiting to be screened from `screened` on */
     size_t screened, building;
     struct map trials; /* by key */

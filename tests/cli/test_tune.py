@@ -1,5 +1,6 @@
 """`kfarm tune` and `kfarm best`, with the real compiler and the fake GPU."""
 
+import os
 import shutil
 import signal
 import statistics
@@ -202,6 +203,61 @@ def test_best_never_gives_a_stale_winner(project):
         project.run("best", code=1)
         project.json("precompile")
         assert project.json("best", code=1)["best"] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("asked", ["n=64", "n=128"])
+def test_losers_that_cannot_be_seen_must_be_unchanged(project, asked):
+    def write(loser_us, **fields):
+        script = {"US": f"V == 1 ? 10 : {loser_us}"}
+        write_spec(project, {"V": [1, 2]}, script, reference=None, key=[], **fields)
+
+    def best(code):
+        return project.json("best", "--set", asked, code=code)
+
+    write(20)
+    os.unlink(tune(project)["results"][1]["artifact"])
+    assert winner(best(0)) == {"V": 1}
+    write(20, grid=["V"])
+    best(1)
+    write(5)
+    project.json("precompile", "--set", "V=1")
+    best(1)
+    write("2 * 10")  # the same binaries, so the race stands
+    assert tune(project)["summary"]["samples"] == 0
+    os.unlink(project.json("precompile")["results"][1]["artifact"])
+    assert winner(best(0)) == {"V": 1}
+
+
+@pytest.mark.slow
+def test_a_winner_among_what_was_cached_is_not_the_specs(project):
+    write_spec(project, {"US": [20, 10]}, key=[])
+    project.json("precompile", "--set", "US=20")
+    assert winner(tune(project, "--cache-only", code=1)) == {"US": 20}
+    project.run("best", code=1)
+    project.run("best", "--set", "n=128", code=1)
+
+
+@pytest.mark.slow
+def test_a_shared_winner_that_failed_for_the_problem_is_not_given(project):
+    write_spec(project, {"US": [10]}, {"DOES": "KF_x_DIM0 == 64 ? RIGHT : OFF"}, key=[])
+    tune(project)
+    tune(project, "--set", "n=128", code=1)
+    assert "fails for it" in project.run("best", "--set", "n=128", code=1).stderr
+
+
+def test_a_problem_with_no_valid_config_has_no_winner(project):
+    write_spec(project, {"US": [10]}, problems={"n": [4, 64]}, where=["US < n"])
+    out = tune(project, code=1)
+    assert "no winner for n=4: no config meets the conditions" in out["stderr"]
+    assert (out["summary"]["problems"], len(out["best"])) == (2, 1)
+
+
+def test_a_shard_with_nothing_worth_running_succeeds(project):
+    write_spec(project, {"US": [20, 10]}, cost="US", top_k=1)
+    assert tune(project, "--shard", "0/2")["summary"]["pruned"] == 1
+    write_spec(project, {"US": [20, 10]}, block=[2048])
+    tune(project, "--shard", "0/2", code=1)
 
 
 @pytest.mark.slow

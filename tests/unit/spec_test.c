@@ -31,7 +31,7 @@ static void a_minimal_spec_has_one_point(void **state) {
     assert_string_equal(specs_variant(spec, 0).kernel, "k");
     assert_null(spec_reference_program(spec));
     assert_null(kfarm_spec_describe(spec, 1));
-    assert_int_equal(spec_top_k(spec, 9), 9);
+    assert_int_equal(spec_top_k(spec, 0, 9), 9);
     assert_contains(specs_launch_refusal(spec, 0), "needs \"grid\"");
 }
 
@@ -123,10 +123,12 @@ static void measures_and_keys(void **state) {
     double number;
     assert_true(spec_measure(spec, SPEC_COST, 0, &number, NULL) && number == 3.125);
     assert_true(spec_measure(spec, SPEC_FLOPS, 0, &number, NULL) && isnan(number));
-    assert_int_equal(spec_top_k(spec, 100), 29);
-    assert_int_equal(spec_top_k(spec, 2), 1);
-    assert_int_equal(spec_top_k(specs_load(SPEC("`cost`: 1, `top_k`: 1"), NULL), 5), 1);
-    assert_int_equal(spec_top_k(specs_load(SPEC("`cost`: 1, `top_k`: 1.0"), NULL), 5), 5);
+    assert_int_equal(spec_top_k(spec, 0, 100), 29);
+    assert_int_equal(spec_top_k(spec, 0, 2), 1);
+    assert_int_equal(spec_top_k(spec, 0.57, 100), 57);
+    assert_int_equal(spec_top_k(spec, 3, 100), 3);
+    assert_int_equal(spec_top_k(specs_load(SPEC("`cost`: 1, `top_k`: 1"), NULL), 0, 5), 1);
+    assert_int_equal(spec_top_k(specs_load(SPEC("`cost`: 1, `top_k`: 1.0"), NULL), 0, 5), 5);
     assert_string_equal(specs_kwargs(spec_problem(spec, 1, &specs_arena)), "n=200 m=3");
     assert_string_equal(specs_kwargs(spec_problem_key(spec, 1, &specs_arena)), "n=200");
 }

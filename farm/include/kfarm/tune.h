@@ -35,7 +35,7 @@ typedef struct kfarm_tuning_summary {
     size_t timed;    /* distinct launches that were checked and screened in this run */
     size_t stored;   /* configs whose verdict came from the store */
     size_t samples;  /* taken in this run */
-    size_t problems; /* those that this shard has a config of */
+    size_t problems; /* but for those that are left to other shards */
     size_t winners;
     size_t workers_started; /* to compile */
     size_t restarts;        /* of the timing worker, after a fault or a hang */
@@ -139,7 +139,8 @@ KFARM_API size_t kfarm_tuning_count(const kfarm_tuning *tuning);
 /* Either struct may be null. The result's outcome is the tuning's verdict. */
 KFARM_API kfarm_status kfarm_tuning_result(const kfarm_tuning *tuning, size_t index,
                                            kfarm_result *result, kfarm_timing *timing);
-/* The index of the problem's winning result. KFARM_ERROR_FAILED, with the reason, if none. */
+/* The index of the problem's winning result. KFARM_ERROR_FAILED, with the reason, if none;
+ * KFARM_PENDING if the problem is left to other shards. */
 KFARM_API kfarm_status kfarm_tuning_winner(const kfarm_tuning *tuning, size_t problem,
                                            size_t *index);
 KFARM_API kfarm_status kfarm_tuning_summarize(const kfarm_tuning *tuning,
