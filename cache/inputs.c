@@ -9,7 +9,7 @@ struct probe_list {
 
 static void add_probe(struct probe_list *list, int64_t root, const char *name,
                       const struct source_file *file) {
-    ARRAY_PUSH(*list, (struct probe){root, name, file->present, file->digest});
+    ARRAY_PUSH(*list, (struct probe){root, name, file->present, file->digest, 0});
 }
 
 /* Where folders nest, nothing tells through which one the compiler came: all are recorded. */
@@ -26,10 +26,34 @@ static int compare_probes(const void *left, const void *right) {
     return a->root != b->root ? (a->root < b->root ? -1 : 1) : strcmp(a->name, b->name);
 }
 
-static struct probes sorted(struct probe_list *list, struct arena *arena) {
+static struct probe *sorted(struct probe_list *list, struct arena *arena) {
     struct probe *items = arena_copy(arena, list->items, list->count * sizeof *items);
     qsort(items, list->count, sizeof *items, compare_probes);
     free(list->items);
+    return items;
+}
+
+/* What `same_as` is now for each of the user's probes in turn. `seen` starts empty. */
+static int64_t find_same(const struct search *search, const struct probe *items, size_t index,
+                         struct map *seen) {
+    const struct source_file *file = inputs_locate(search, &items[index], false);
+    if (!file || !file->present)
+        return 0;
+    const uint64_t identity[] = {file->status.st_dev, file->status.st_ino};
+    struct map_entry *entry = map_put(seen, identity, sizeof identity);
+    if (entry->value)
+        return (const struct probe *)entry->value - items + 1;
+    entry->value = (void *)&items[index];
+    return 0;
+}
+
+static struct probes user_probes(const struct search *search, struct probe_list *list,
+                                 struct arena *arena) {
+    struct probe *items = sorted(list, arena);
+    struct map seen = {0};
+    for (size_t i = 0; i < list->count; i++)
+        items[i].same_as = find_same(search, items, i, &seen);
+    map_free(&seen);
     return (struct probes){items, list->count};
 }
 
@@ -49,8 +73,8 @@ struct inputs inputs_gather(const struct search *search, const char *arch, const
         if (pinned || user.count == before)
             add_probe(&user, ROOT_ABSOLUTE, file->path, file);
     }
-    return (struct inputs){.user = sorted(&user, arena),
-                           .toolkit = sorted(&toolkit, arena),
+    return (struct inputs){.user = user_probes(search, &user, arena),
+                           .toolkit = {sorted(&toolkit, arena), toolkit.count},
                            .compiler = search->toolchain->digest,
                            .toolkit_roots = (int64_t)search->toolchain->includes.count,
                            .name = program->name,
@@ -67,6 +91,8 @@ static void pack_probes(struct pack *pack, const char *key, struct probes probes
         pack_text(pack, NULL, probes.items[i].name);
         if (probes.items[i].present)
             pack_digest(pack, NULL, &probes.items[i].digest);
+        if (probes.items[i].same_as)
+            pack_int(pack, NULL, probes.items[i].same_as);
         pack_end(pack);
     }
     pack_end(pack);
@@ -84,6 +110,7 @@ static bool unpack_probes(const msgpack_object *map, const char *key, struct are
         items[i].root = unpack_int(&fields.ptr[0], NULL, ROOT_ABSOLUTE);
         items[i].name = unpack_text(&fields.ptr[1], NULL, arena, "");
         items[i].present = fields.size > 2 && unpack_digest(&fields.ptr[2], NULL, &items[i].digest);
+        items[i].same_as = fields.size > 3 ? unpack_int(&fields.ptr[3], NULL, 0) : 0;
     }
     return true;
 }
@@ -94,6 +121,8 @@ static struct digest probes_digest(struct hash hash, struct probes probes) {
         hash_int(&hash, "root", probe->root);
         hash_text(&hash, "name", probe->name);
         hash_field(&hash, "content", probe->digest.bytes, probe->present ? DIGEST_BYTES : 0);
+        if (probe->same_as)
+            hash_int(&hash, "same as", probe->same_as);
     }
     return hash_end(&hash);
 }
@@ -161,10 +190,14 @@ bool inputs_probe_holds(const struct search *search, const struct probe *probe, 
 }
 
 static bool all_hold(const struct search *search, struct probes probes, bool in_toolkit) {
-    for (size_t i = 0; i < probes.count; i++)
-        if (!inputs_probe_holds(search, &probes.items[i], in_toolkit))
-            return false;
-    return true;
+    struct map seen = {0};
+    bool holds = true;
+    for (size_t i = 0; i < probes.count && holds; i++)
+        holds =
+            inputs_probe_holds(search, &probes.items[i], in_toolkit) &&
+            (in_toolkit || probes.items[i].same_as == find_same(search, probes.items, i, &seen));
+    map_free(&seen);
+    return holds;
 }
 
 bool inputs_hold(const struct inputs *inputs, const struct search *search) {

@@ -13,6 +13,9 @@ struct probe {
     const char *name;
     bool present;
     struct digest digest;
+    /* `#pragma once` tells a link from a copy. This is the place in the list, from 1, of the first
+     * earlier probe that found the very same file, or 0. */
+    int64_t same_as;
 };
 
 struct probes {

@@ -3,7 +3,7 @@
 #include "base/file.h"
 
 /* Raise it when the worker would build something else from the same inputs. */
-enum { RECIPE_VERSION = 1 };
+enum { RECIPE_VERSION = 2 };
 
 bool key_has_debug_info(const struct program *program) {
     static const char *const flags[] = {"-G", "--device-debug", "-lineinfo",

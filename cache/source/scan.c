@@ -64,18 +64,30 @@ void scan_text(struct scan *scan, const struct search *search, const char *dir, 
         if (token.kind != TOKEN_HEADER)
             continue;
         map_put(&scan->headers, token.text.data + 1, token.text.size - 2);
-        const struct source_file *file = search_find(search, dir, token, NULL);
+        const struct source_file *file = search_find(search, dir, token, &scan->paths);
         if (file && !search_is_toolkit(search, file->path))
             scan_file(scan, search, file);
     }
 }
 
+bool search_visit(const struct search *search, const struct source_file *file,
+                  struct map *visited) {
+    struct arena arena = {0};
+    const struct stat *dir = &snapshot_get(search->snapshot, path_dir(&arena, file->path))->status;
+    arena_free(&arena);
+    /* By inode, as headers that include each other through ".." have endless names; and by folder,
+     * as a link to a header has other neighbours to include. */
+    const uint64_t identity[] = {file->status.st_dev, file->status.st_ino, dir->st_dev,
+                                 dir->st_ino};
+    size_t before = visited->entries.count;
+    map_put(visited, identity, sizeof identity);
+    return visited->entries.count > before;
+}
+
 void scan_file(struct scan *scan, const struct search *search, const struct source_file *file) {
-    /* By inode, as headers that include each other through ".." have endless names. */
-    const uint64_t identity[] = {file->status.st_dev, file->status.st_ino};
-    if (map_find(&scan->visited, identity, sizeof identity))
+    map_add_text(&scan->paths, file->path);
+    if (!search_visit(search, file, &scan->visited))
         return;
-    map_put(&scan->visited, identity, sizeof identity);
     struct arena arena = {0};
     scan_text(scan, search, path_dir(&arena, file->path),
               (struct bytes){file->text.data, file->text.size});
@@ -104,6 +116,7 @@ bool scan_may_use(const struct scan *scan, const char *word) {
 void scan_free(struct scan *scan) {
     map_free(&scan->words);
     map_free(&scan->headers);
+    map_free(&scan->paths);
     map_free(&scan->visited);
     *scan = (struct scan){0};
 }

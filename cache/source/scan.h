@@ -23,11 +23,14 @@ bool search_is_toolkit(const struct search *search, const char *path);
  * not have it is added to the set `misses`, which may be null. */
 const struct source_file *search_find(const struct search *search, const char *dir,
                                       struct token header, struct map *misses);
+/* Adds a header to the set `visited`. False if it was there, under this name or another. */
+bool search_visit(const struct search *search, const struct source_file *file, struct map *visited);
 
 /* Zeroed is empty. */
 struct scan {
     struct map words;
     struct map headers; /* the names in #include lines, without their brackets */
+    struct map paths;   /* the headers that were read, and the places that lacked one */
     struct map visited;
     bool open_ended; /* it includes something that only the preprocessor can name */
     bool pastes;

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgpack
 import pytest
-from artifacts import counts, exported, marked, marks
+from artifacts import BULK, counts, exported, marked, marks, toolkit_with
 
 PLAINLY = ("--no-pch", "--no-twins", "--always-compile")
 HALF = "#include <cuda_fp16.h>\n"
@@ -68,17 +68,6 @@ def test_a_param_may_share_its_name_with_something_in_a_toolkit_header(project, 
     project.write("uses_a.h", "#pragma once\n" + HALF + "constexpr int inner = a;\n")
     project.spec(marked("a + sizeof(__half)", before), params={"a": [10, 20, 30]})
     assert marks(project.precompile("--workers", 1, *flags)) == [12, 22, 32]
-
-
-def toolkit_with(project, header):
-    """The real compiler, with a toolkit header of the test's own."""
-    nvrtc = Path(project.json("doctor", code=None)["nvrtc"]["found"])
-    project.write("../toolkit/include/cuda_fp16.h", "")
-    project.write("../toolkit/include/tool.h", header)
-    return {"KFARM_CUDA_HOME": (project.dir / "../toolkit").resolve(), "KFARM_NVRTC": nvrtc}
-
-
-BULK = "// padding, so that the header is worth precompiling\n" * 4000
 
 
 @pytest.mark.parametrize(

@@ -36,3 +36,14 @@ def marks(output):
         (value,) = set(re.findall(rb"kfarm_markILx(\d+)E", Path(result["artifact"]).read_bytes()))
         found.append(int(value))
     return found
+
+
+def toolkit_with(project, header):
+    """The real compiler, with a toolkit header of the test's own."""
+    nvrtc = Path(project.json("doctor", code=None)["nvrtc"]["found"])
+    project.write("../toolkit/include/cuda_fp16.h", "")
+    project.write("../toolkit/include/tool.h", header)
+    return {"KFARM_CUDA_HOME": (project.dir / "../toolkit").resolve(), "KFARM_NVRTC": nvrtc}
+
+
+BULK = "// padding, so that the header is worth precompiling\n" * 4000

@@ -80,14 +80,19 @@ void log_append_assembler_lines(struct buf *out, const char *log) {
     buf_free(&line);
 }
 
-/* Lines that start with a space quote the user's source, which may say anything. */
+/* Such a line may say anything. */
+static bool quotes_user(const char *line) {
+    return line[0] == ' ' || strstr(line, "#error directive") ||
+           strstr(line, "#warning directive") || strstr(line, "static assertion") ||
+           strstr(line, "#pragma message") || strstr(line, "bad_alloc\"");
+}
+
 static bool says_any(const char *log, const char *const *phrases, size_t count) {
     struct buf line = {0};
     bool found = false;
     while (!found && next_line(&log, &line))
-        for (size_t i = 0; i < count && line.data[0] != ' '; i++)
-            found |= strcasestr(line.data, phrases[i]) && !strstr(line.data, "#error directive") &&
-                     !strstr(line.data, "static assertion");
+        for (size_t i = 0; i < count; i++)
+            found |= strcasestr(line.data, phrases[i]) && !quotes_user(line.data);
     buf_free(&line);
     return found;
 }

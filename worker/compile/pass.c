@@ -96,7 +96,8 @@ static struct plan make_plan(struct pass *pass) {
     if (!session->is_begun)
         switches_begin(&session->switches, &session->lookup.search, pass->macros);
     session->is_begun = true;
-    /* What only the preprocessor can name might redefine a param, out of the walk's sight. */
+    /* What only the preprocessor can name might redefine a param, out of the walk's sight; and a
+     * file that an option includes comes before the source's first line. */
     session->switches.all |= session->scan.open_ended;
     struct plan plan = {.text = without_zero_unrolls(pass), .type_headers = type_headers(pass)};
     switches_split(&session->switches, pass->macros, &pass->arena, &plan.hidden, &plan.exposed);
@@ -223,9 +224,9 @@ static void attempt(struct pass *pass, const struct plan *plan, struct strings o
     int64_t started_us = clock_now_us();
     observe_begin(&observation);
     nvrtc_compile(&job, &pass->output);
+    pass->reached_assembler = log_has_statistics(buf_text(&pass->output.log));
     /* When the assembler is verbose, NVRTC keeps its statistics and drops its errors. */
-    if (pass->output.result == NVRTC_COMPILATION &&
-        log_has_statistics(buf_text(&pass->output.log))) {
+    if (pass->output.result == NVRTC_COMPILATION && pass->reached_assembler) {
         job.options = without_verbose(&pass->arena, options);
         nvrtc_compile(&job, &pass->output);
     }
@@ -256,16 +257,35 @@ static bool attempt_with_pch(struct pass *pass, const struct plan *plan, struct 
     return true;
 }
 
+static bool hides_the_same(const struct plan *a, const struct plan *b) {
+    bool same = a->hidden.count == b->hidden.count;
+    for (size_t i = 0; same && i < a->hidden.count; i++)
+        same = strcmp(a->hidden.items[i].name, b->hidden.items[i].name) == 0;
+    return same;
+}
+
 void pass_run(struct pass *pass, enum nvrtc_product product) {
-    struct plan plan;
+    struct session *session = pass->session;
+    struct plan plan = make_plan(pass), used;
+    bool is_first = true;
     do {
+        used = plan;
+        struct strings options = options_for(pass, &used, product);
+        if (!attempt_with_pch(pass, &used, options, product))
+            attempt(pass, &used, options, NULL, product);
+        /* What earlier configs taught is only a first guess: no result may depend on them. */
+        if (is_first)
+            switches_forget(&session->switches);
+        is_first = false;
+        switches_learn(&session->switches, &session->lookup.search, &pass->paths,
+                       buf_text(&pass->output.log));
         plan = make_plan(pass);
-        struct strings options = options_for(pass, &plan, product);
-        if (!attempt_with_pch(pass, &plan, options, product))
-            attempt(pass, &plan, options, NULL, product);
-    } while (switches_learn(&pass->session->switches, &pass->session->lookup.search, plan.hidden,
-                            &pass->paths, buf_text(&pass->output.log)));
-    note_bytes_read(pass->session, &pass->paths);
+    } while (!hides_the_same(&plan, &used));
+    note_bytes_read(session, &pass->paths);
+    /* A header that was scanned and never read can still be why a param was not hidden, or a type's
+     * header not included, and so why the front end failed. */
+    if (pass->output.result == NVRTC_COMPILATION && !pass->reached_assembler)
+        add_paths(&pass->paths, &session->scan.paths);
 }
 
 void pass_free(struct pass *pass) {

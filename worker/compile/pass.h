@@ -15,7 +15,7 @@ struct pass {
     struct nvrtc_output output;
     struct map paths; /* every file that it looked for */
     int trouble;      /* an errno, if one of them could not be read */
-    bool used_pch;
+    bool used_pch, reached_assembler;
     int64_t compiler_us; /* in the last call of NVRTC */
     struct arena arena;
 };

@@ -9,6 +9,7 @@ struct finder {
     const struct search *search;
     struct kwargs hidden;
     struct arena arena;
+    struct scan moved; /* the directives so far, as one may paste a name for the next */
     struct map weighed;
     size_t weight_bytes;
 };
@@ -51,14 +52,12 @@ static void weigh(struct finder *finder, const char *dir, struct bytes text) {
 }
 
 /* Whether the directive, with all of the user's that it includes, is free of hidden params. */
-static bool is_neutral(const struct finder *finder, const struct directive *directive) {
-    struct scan scan = {0};
-    scan_text(&scan, finder->search, finder->search->program->dir,
+static bool is_neutral(struct finder *finder, const struct directive *directive) {
+    scan_text(&finder->moved, finder->search, finder->search->program->dir,
               (struct bytes){directive->start, (size_t)(directive->end - directive->start)});
-    bool neutral = !scan.open_ended;
+    bool neutral = !finder->moved.open_ended;
     for (size_t i = 0; i < finder->hidden.count; i++)
-        neutral &= !scan_may_use(&scan, finder->hidden.items[i].name);
-    scan_free(&scan);
+        neutral &= !scan_may_use(&finder->moved, finder->hidden.items[i].name);
     return neutral;
 }
 
@@ -88,24 +87,23 @@ static bool is_once(const struct directive *directive) {
     return token_is(directive->name, "pragma") && token_is(directive->first, "once");
 }
 
-/* Moves the lexer past a header's `#ifndef GUARD` and `#define GUARD`, if they are there. */
-static void skip_guard(const struct finder *finder, struct lexer *lexer) {
+/* Moves the lexer past a header's `#ifndef GUARD` and `#define GUARD`, if they are there, and
+ * returns the guard's name. */
+static struct bytes skip_guard(const struct finder *finder, struct lexer *lexer) {
     struct lexer ahead = *lexer;
     struct directive test, set;
     if (read_directive(&ahead, &test) && token_is(test.name, "ifndef") &&
         !names_param(finder, &test) && read_directive(&ahead, &set) &&
         token_is(set.name, "define") && set.token_count == 1 &&
         set.first.text.size == test.first.text.size &&
-        memcmp(set.first.text.data, test.first.text.data, set.first.text.size) == 0)
+        memcmp(set.first.text.data, test.first.text.data, set.first.text.size) == 0) {
         *lexer = ahead;
+        return set.first.text;
+    }
+    return (struct bytes){0};
 }
 
-/* The prelude ends at a header of the user's that uses params. The toolkit headers that it opens
- * with would come next, and including them twice does nothing, so they go in too. */
-static void hoist(struct finder *finder, const struct source_file *header) {
-    const char *dir = path_dir(&finder->arena, header->path);
-    struct lexer lexer = lexer_begin(text_of(header));
-    skip_guard(finder, &lexer);
+static void hoist_includes(struct finder *finder, const char *dir, struct lexer lexer) {
     for (struct directive next; read_directive(&lexer, &next);) {
         if (is_once(&next) || skip_default(finder, &lexer, &next))
             continue;
@@ -120,6 +118,21 @@ static void hoist(struct finder *finder, const struct source_file *header) {
     }
 }
 
+/* The prelude ends at a header of the user's that uses params. The toolkit headers that it opens
+ * with would come next, and including them twice does nothing, so they go in too. So does its
+ * guard, which may be defined already, or be something that they test. */
+static void hoist(struct finder *finder, const struct source_file *header) {
+    struct buf *head = &finder->prelude->head;
+    struct lexer lexer = lexer_begin(text_of(header));
+    struct bytes guard = skip_guard(finder, &lexer);
+    const char *name = guard.size ? arena_copy(&finder->arena, guard.data, guard.size) : NULL;
+    if (name)
+        buf_printf(head, "#ifndef %s\n#define %s\n", name, name);
+    hoist_includes(finder, path_dir(&finder->arena, header->path), lexer);
+    if (name)
+        buf_printf(head, "#undef %s\n#endif\n", name);
+}
+
 static void append_line_ends(struct buf *out, const char *from, const char *to) {
     for (; from < to; from++)
         if (*from == '\n')
@@ -132,6 +145,8 @@ void prelude_find(struct prelude *prelude, const struct search *search, struct b
     const char *dir = search->program->dir;
     struct lexer lexer = lexer_begin(text);
     const char *done = lexer.at;
+    for (size_t i = 0; i < extra.count; i++)
+        buf_printf(&prelude->head, "#include <%s>\n#line 1\n", extra.items[i]);
     struct directive next;
     while (read_directive(&lexer, &next)) {
         if (skip_default(&finder, &lexer, &next))
@@ -147,14 +162,13 @@ void prelude_find(struct prelude *prelude, const struct search *search, struct b
     }
     buf_append(&prelude->rest, done, lexer.end - done);
     buf_putc(&prelude->head, '\n');
-    for (size_t i = 0; i < extra.count; i++)
-        buf_printf(&prelude->head, "#include <%s>\n", extra.items[i]);
     const struct source_file *stop =
         next.start && is_include(&next) ? search_find(search, dir, next.first, NULL) : NULL;
-    if (stop)
+    if (stop && !search_is_toolkit(search, stop->path))
         hoist(&finder, stop);
     weigh(&finder, dir, (struct bytes){prelude->head.data, prelude->head.size});
     prelude->is_heavy = finder.weight_bytes >= HEAVY_BYTES;
+    scan_free(&finder.moved);
     map_free(&finder.weighed);
     arena_free(&finder.arena);
 }

@@ -13,7 +13,7 @@ struct prelude {
     bool is_heavy;     /* parsing it takes long enough for a precompiled header to pay */
 };
 
-/* `extra` are toolkit headers to add. */
+/* `extra` are toolkit headers to put first. */
 void prelude_find(struct prelude *prelude, const struct search *search, struct bytes text,
                   struct kwargs hidden, struct strings extra);
 void prelude_free(struct prelude *prelude);

@@ -1,5 +1,7 @@
 #include "worker/compile/shield.h"
 
+#define SHIELD_IS_UP "__KFARM_SHIELD"
+
 void shield_rewrite(const struct shield *shield, const char *dir, struct bytes text,
                     struct map *paths, struct buf *out) {
     struct lexer lexer = lexer_begin(text);
@@ -27,7 +29,7 @@ void shield_rewrite(const struct shield *shield, const char *dir, struct bytes t
 
 void shield_define(struct kwargs macros, struct buf *out) {
     for (size_t i = 0; i < macros.count; i++) {
-        buf_printf(out, "#define %s ", macros.items[i].name);
+        buf_printf(out, "#undef %s\n#define %s ", macros.items[i].name, macros.items[i].name);
         value_format(out, macros.items[i].value);
         buf_puts(out, "\n\n"); /* a value that ends in a backslash takes the first */
     }
@@ -48,9 +50,11 @@ bool shield_header(const struct shield *shield, const char *path, struct buf *ou
         buf_putc(out, '\n');
         return true;
     }
+    /* A toolkit header may include one of the user's, which leads here again. */
+    buf_printf(out, "#ifdef " SHIELD_IS_UP "\n#include <%s>\n#else\n", header);
     undefine(shield->hidden, out);
-    buf_printf(out, "#include <%s>\n", header);
-    undefine(shield->hidden, out);
+    buf_printf(out, "#define " SHIELD_IS_UP "\n#include <%s>\n#undef " SHIELD_IS_UP "\n", header);
     shield_define(shield->hidden, out);
+    buf_puts(out, "#endif\n");
     return true;
 }

@@ -16,7 +16,7 @@ struct shield {
 /* Appends a text of the folder `dir`, rewritten. Adds the paths that decided it to `paths`. */
 void shield_rewrite(const struct shield *shield, const char *dir, struct bytes text,
                     struct map *paths, struct buf *out);
-/* Appends a #define for each. */
+/* Appends a #define for each, which replaces a macro of that name. */
 void shield_define(struct kwargs macros, struct buf *out);
 /* If `path` is a made-up header, appends its text. */
 bool shield_header(const struct shield *shield, const char *path, struct buf *out);

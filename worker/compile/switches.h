@@ -8,20 +8,25 @@
 
 /* For one program and one list of macro names. Zeroed is empty. */
 struct switches {
-    struct map names;
+    struct map params;
+    struct map names; /* the params that are switches whatever is read */
     bool all;
     /* The user's macros that lead to a param and are defined ahead of a toolkit header. */
     struct map carriers;
-    struct map checked; /* paths */
+
+    struct map learnt;   /* the params and carriers that the headers of a compile look for */
+    struct map wants;    /* from a header's path to the set of those that it looks for */
+    struct scan reached; /* the user's headers that the toolkit's include */
 };
 
 void switches_begin(struct switches *switches, const struct search *search, struct kwargs macros);
 /* Splits the macros into those to hide and those to pass as -D. */
 void switches_split(const struct switches *switches, struct kwargs macros, struct arena *arena,
                     struct kwargs *hidden, struct kwargs *exposed);
-/* True if the compile that read `paths` and wrote `log` hid a switch, and so must be run again. */
-bool switches_learn(struct switches *switches, const struct search *search, struct kwargs hidden,
-                    const struct map *paths, const char *log);
+/* Takes in the switches of the compile that read `paths` and wrote `log`. */
+void switches_learn(struct switches *switches, const struct search *search, const struct map *paths,
+                    const char *log);
+void switches_forget(struct switches *switches);
 void switches_free(struct switches *switches);
 
 #endif
