@@ -9,7 +9,7 @@ GATHER = """
 template <class T> __global__ void gather(T *y, const T *x, const long long *index, int n) {
     int i = blockIdx.x * BLOCK + threadIdx.x;
     if (MODE == 1)
-        y = nullptr;
+        y += 1LL << 40;
     if (i < n && (index[i] < 1000 || index[i] >= 1000 + n))
         __trap(); // only the caller's own indices will do
     if (i < (MODE == 2 ? n / 2 : n))
