@@ -98,6 +98,7 @@ void compile_reply_pack(struct pack *pack, const struct compile_reply *reply) {
     pack_text(pack, "symbol", reply->symbol);
     pack_text(pack, "log", reply->log);
     pack_text(pack, "notice", reply->notice);
+    pack_digest(pack, "key", &reply->key);
     pack_digest(pack, "binary", &reply->binary);
     resources_pack(pack, &reply->resources);
     pack_bytes(pack, "file", reply->file.data, reply->file.size);
@@ -134,6 +135,7 @@ bool compile_reply_unpack(const msgpack_object *map, struct arena *arena,
                                     .publish_us = unpack_int(map, "publish_us", 0),
                                     .damaged = unpack_int(map, "damaged", 0),
                                     .used_pch = unpack_bool(map, "used_pch", false)};
+    unpack_digest(map, "key", &reply->key);
     unpack_digest(map, "binary", &reply->binary);
     return status >= 0 && (status != COMPILE_OK || *reply->artifact);
 }

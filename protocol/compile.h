@@ -69,7 +69,7 @@ struct compile_reply {
     enum compile_origin origin;
     const char *artifact, *symbol, *log;
     const char *notice; /* something that the user should hear once, or null */
-    struct digest binary;
+    struct digest key, binary;
     struct resources resources;
     struct bytes file; /* the artifact itself, when the cache does not show it at its path */
     struct bytes resume;

@@ -116,6 +116,16 @@ static void take_stock(struct job *job, const struct compile_reply *reply) {
         farm_notice(sweep->farm, reply->notice);
 }
 
+/* A header that gains a KF_ name after the sweep has read it can part a leader from its followers,
+ * which would then get the binary of another shape. */
+static void check_key(const struct item *leader, struct compile_reply *reply) {
+    bool has_entry = reply->status == COMPILE_OK || reply->status == COMPILE_REJECTED;
+    if (has_entry && leader->follower && !digest_equal(&reply->key, &leader->key))
+        *reply = (struct compile_reply){
+            .status = COMPILE_BROKE,
+            .log = "a header changed during the run, and now uses other KF_ macros; run again"};
+}
+
 static void read_reply(const struct compile_reply *reply, struct arena *arena,
                        kfarm_result *result) {
     static const kfarm_outcome outcomes[] = {[COMPILE_OK] = KFARM_OUTCOME_OK,
@@ -188,6 +198,7 @@ static void finish(struct pool_job *pool_job, const struct pool_outcome *outcome
             arena_free(&arena);
             return;
         }
+        check_key(job->item, &reply);
         read_reply(&reply, &arena, &result);
         if (reply.file.size)
             keep_copy(sweep, reply.file, &arena, &result);

@@ -151,6 +151,14 @@ def test_twins_are_compiled_once_and_get_the_plain_binary(project):
     assert counts(plain) == (12, 0, 0, 0) and binaries(plain) == binaries(output)
 
 
+def test_the_usual_uses_of_extern_leave_twins_to_be_found(project):
+    source = """#define C_NAME extern "C"
+        extern "C" { extern __device__ int helper(int); }
+        extern "C" __global__ void k(int *x) { extern __shared__ int s[]; x[0] = s[0]; }"""
+    project.spec(source, params={"UNUSED": [1, 2]})
+    assert counts(project.precompile("--workers", 1)) == (1, 1, 0, 0)
+
+
 def test_distinct_template_instances_are_not_searched_for_twins(project):
     project.spec("template <int N> __global__ void k() {}", kernel="k<{N}>", params={"N": [1, 2]})
     assert [result["fingerprint_us"] for result in project.precompile()["results"]] == [0, 0]
@@ -168,6 +176,9 @@ def test_distinct_template_instances_are_not_searched_for_twins(project):
         "for (int i = 0; i < n; i++) x[i] += i; }",
         '__global__ void k(int *x) { asm volatile("mov.u32 %0, %1;" : "=r"(x[0]) : "n"(P)); }',
         "__constant__ int c[2] = {P, 0};\n__global__ void k(int *x) { x[0] = c[x[1]]; }",
+        "extern __constant__ int unused[P];\n__constant__ int c[2];\n"
+        "__global__ void k(int *x) { x[0] = c[x[1]]; }",
+        "#define OUTSIDE extern\nOUTSIDE __device__ int unused[P];\n__global__ void k() {}",
         "__global__ void k(int *x) { __shared__ __align__(P * 16) int s[P]; s[x[1]] = 1;\n"
         "__syncthreads(); x[0] = s[0]; }",
     ],

@@ -232,6 +232,18 @@ def test_only_the_tensor_facts_that_the_source_spells_are_keyed(project):
     assert marks(project.precompile()) == [9999 + 200 + 18]
 
 
+def test_shapes_do_not_share_a_binary_that_a_late_edit_made_for_one_of_them(project):
+    project.write("v.h", "#define V 1\n")
+    tensor_spec(project, marked("V", '#include "v.h"'), rows=[3, 4], cols=[8])
+    edit = f"echo '#define V KF_x_DIM0' > '{project.dir}/v.h'"
+    real = project.build / "bin/kfarm-worker"
+    worker = project.write("worker", f"#!/bin/sh\n{edit}\nexec '{real}' \"$@\"\n")
+    worker.chmod(0o755)
+    for result in project.precompile(env={"KFARM_WORKER": worker}, code=1)["results"]:
+        assert result["status"] == "crashed" and "changed during the run" in result["log"]
+    assert marks(project.precompile()) == [3, 4]
+
+
 def test_a_node_with_no_compiler_goes_by_the_users_files(project):
     project.spec(marked("V", '#include <stdint.h>\n#include "v.h"'))
     project.write("v.h", "#define V 1\n")

@@ -143,6 +143,7 @@ static bool conclude(struct build *build, struct error *error) {
     reply->status = build->entry.rejected ? COMPILE_REJECTED : COMPILE_OK;
     reply->symbol = build->entry.symbol;
     reply->log = build->entry.log;
+    reply->key = build->key;
     reply->binary = build->entry.binary;
     reply->resources = build->entry.resources;
     return build->entry.rejected || build->request->load_device < 0 || check_load(build, error);

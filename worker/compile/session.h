@@ -16,6 +16,7 @@ struct session {
     struct digest prelude_for; /* the inputs that `prelude` was found with */
     int64_t pch_compile_us;    /* what the last full compile with a precompiled header took */
     size_t read_bytes;         /* of headers, by the last pass or precompiled header; 0 before it */
+    bool ir_misleads;          /* so no more twins are looked for */
     bool is_begun;             /* whether `switches` is */
 };
 

@@ -18,9 +18,60 @@ static bool options_allow(const struct program *program) {
 
 static bool can_look(struct build *build) {
     const struct session *session = build->pass.session;
-    return build->request->twins && options_allow(&build->request->program) &&
+    return build->request->twins && !session->ir_misleads &&
+           options_allow(&build->request->program) &&
            !map_has_text(&session->scan.words, "__CUDACC_RDC__") &&
            pass_front_end_is_cheap(&build->pass);
+}
+
+/* From just after `extern`. It says yes to what it cannot make out, as in a macro. */
+static bool may_be_variable(struct lexer lexer) {
+    struct token last = lexer_next(&lexer);
+    bool is_linkage = last.text.size && last.text.data[0] == '"';
+    for (struct token next;; last = next) {
+        if (token_is(last, "__shared__") || token_is(last, "__global__") || token_is(last, "{"))
+            return false;
+        if (last.kind == TOKEN_END || last.kind == TOKEN_DIRECTIVE_END)
+            return true;
+        next = lexer_next(&lexer);
+        if (token_is(next, ";"))
+            return !token_is(last, ")");
+        if (is_linkage && next.kind == TOKEN_DIRECTIVE_END)
+            return false;
+        is_linkage = false;
+    }
+}
+
+static bool has_extern_variable(struct bytes text) {
+    if (!text.size || !memmem(text.data, text.size, "extern", strlen("extern")))
+        return false;
+    struct lexer lexer = lexer_begin(text);
+    for (struct token token, last = {0}; (token = lexer_next(&lexer)).kind != TOKEN_END;
+         last = token)
+        if (token_is(token, "extern") && !token_is(last, "__shared__") && may_be_variable(lexer))
+            return true;
+    return false;
+}
+
+/* A full compile gives storage to an `extern __constant__` or `__device__` variable. With -dlto it
+ * is another module's, and one that is not used leaves no mark in the IR. */
+static bool ir_may_lack_storage(const struct build *build) {
+    const struct program *program = &build->request->program;
+    const struct search *search = &build->lookup->search;
+    bool found = has_extern_variable(program->text);
+    for (size_t i = 0; i < program->options.count; i++)
+        found |= lexer_mentions(bytes_of(program->options.items[i]), "extern");
+    for (size_t i = 0; i < build->pass.macros.count; i++) {
+        struct value value = build->pass.macros.items[i].value;
+        found |= value.kind == VALUE_STRING && lexer_mentions(bytes_of(value.text), "extern");
+    }
+    for (size_t i = 0; i < build->pass.paths.entries.count && !found; i++) {
+        const struct source_file *file =
+            snapshot_get(search->snapshot, build->pass.paths.entries.items[i].key);
+        found = !search_is_toolkit(search, file->path) &&
+                has_extern_variable((struct bytes){file->text.data, file->text.size});
+    }
+    return found;
 }
 
 static struct digest fingerprint_of(const struct build *build) {
@@ -77,6 +128,9 @@ bool twin_fingerprint(struct build *build, struct error *error) {
     build->reply.fingerprint_us = pass->compiler_us;
     /* The full compile says what is wrong, in its own words. */
     if (pass->output.result != NVRTC_SUCCESS || pass->trouble || !pass->output.product.size)
+        return true;
+    pass->session->ir_misleads = ir_may_lack_storage(build);
+    if (pass->session->ir_misleads)
         return true;
     build->fingerprint = fingerprint_of(build);
     build->has_fingerprint = true;
