@@ -1,0 +1,35 @@
+/* The cache's files. The input is given a right checksum, or nothing would get past that. */
+#include "cache/elf.h"
+#include "cache/seal.h"
+#include "cache/store.h"
+#include "tests/fuzz/fuzz.h"
+
+static void read_every_way(struct buf *file) {
+    seal_append(file);
+    struct arena arena = {0};
+    /* Of the exact size, so that a read past its end is caught. */
+    char *copy = memcpy(mem_resize(NULL, file->size, 1), file->data, file->size);
+    struct bytes bytes = {copy, file->size};
+    struct artifact artifact;
+    struct error error;
+    if (artifact_parse(bytes, &arena, &artifact, &error))
+        artifact_write(&artifact, file);
+    struct inputs inputs;
+    struct inputs_id id;
+    if (inputs_parse(bytes, &arena, &inputs, &id))
+        inputs_write(&inputs, file);
+    struct digest fingerprint, request, toolchain;
+    store_parse_twin(bytes, &fingerprint, &request, &toolchain);
+    free(copy);
+    arena_free(&arena);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    struct buf file = {0};
+    buf_append(&file, data, size);
+    read_every_way(&file);
+    elf_write(&file, bytes_of("image"), (struct bytes){(const char *)data, size});
+    read_every_way(&file);
+    buf_free(&file);
+    return 0;
+}

@@ -1,0 +1,62 @@
+"""Writes each fuzzer's first inputs, under the folder that is its argument."""
+
+import json
+import sys
+from pathlib import Path
+
+import msgpack
+
+ROOT = Path(__file__).resolve().parents[2]
+DIGEST = bytes(32)
+DIGESTS = "binary key family inputs request toolchain compiler source fingerprint".split()
+RECORD = {
+    **dict.fromkeys(DIGESTS, DIGEST),
+    **dict.fromkeys(["dir", "name", "nvrtc", "arch", "kernel", "artifact", "symbol"], "k"),
+    **dict.fromkeys(["config", "kwargs", "unrolls"], {"A": 1, "B": 0.5, "C": "s", "D": True}),
+    **dict.fromkeys(["user", "toolkit"], [[0, "a.h", DIGEST], [1, "b.h", DIGEST, 1], [-1, "c"]]),
+    "version": 1,
+    "status": "ok",
+    "caches": ["c"],
+    "options": ["-G"],
+    "tensors": [{"name": "x", "dtype": "f16", "shape": [2, 3], "stride": [3, 1], "align": 16}],
+}
+T1 = {
+    "ConfigurationSpace": {
+        "TuningParameters": [{"Name": "block_size_x", "Type": "int", "Values": "[16, 32]"}],
+        "Conditions": [{"Parameters": ["block_size_x"], "Expression": "block_size_x > 1"}],
+    },
+    "KernelSpecification": {
+        "Language": "CUDA",
+        "KernelFile": "scale.cu",
+        "KernelName": "k<block_size_x>",
+        "CompilerOptions": ["-I . -arch sm_70"],
+        "GlobalSize": {"X": "1000"},
+        "LocalSize": {"X": "block_size_x"},
+        "ProblemSize": [1000, 10],
+        "GridDivX": ["block_size_x"],
+        "Arguments": [
+            {"Name": "n", "Type": "int32", "MemoryType": "Scalar", "FillValue": 3},
+            {"Name": "v", "Type": "float", "MemoryType": "Vector", "Size": "ProblemSize[0]"},
+        ],
+    },
+    "Budget": [{"Type": "ConfigurationCount", "BudgetValue": 10}],
+    "Search": {"Name": "Random", "Attributes": [{"Name": "a", "Value": 5}]},
+}
+PACKED = msgpack.packb(RECORD)
+SEEDS = {
+    "frame": [len(PACKED).to_bytes(4, "little") + PACKED],
+    "sealed": [PACKED],
+    "spec": [(ROOT / "examples/scale/kfarm.json").read_bytes(), json.dumps(T1).encode()],
+    "expr": [
+        b"sum(i * j for i in range(4) if i % 2 for j in (1, 10)) // a << 2",
+        b"cdiv(b, a) + next_power_of_2(c) ** -1 if 'x' in ['x'] * 2 else not 1.5e3 <= abs(b)",
+        b"max([round(math.log2(9)), int(2.5), len('ab' + 'c')][a], min(list(range(b, c, c))))",
+    ],
+    "lexer": [b'#include <a>\n%:if "x\\"" /* c */ u8R"d(x)d" 1\'0 a\\\r\nb ## // c\\\n\'\n'],
+}
+
+for name, seeds in SEEDS.items():
+    folder = Path(sys.argv[1], name)
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, seed in enumerate(seeds):
+        (folder / f"seed{index}").write_bytes(seed)
