@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "farm/cli/arguments.h"
+#include "farm/cli/inputs.h"
 #include "farm/cli/output.h"
 
 #define DEFAULT_SPEC "kfarm.json"
@@ -94,10 +95,29 @@ static void print_message(void *user, kfarm_log_level level, const char *message
     output_note("kfarm: %s%s", level == KFARM_LOG_WARNING ? "warning: " : "", message);
 }
 
-kfarm_status call_farm(struct call *call, kfarm_farm **farm) {
+static kfarm_status check_destination(const struct call *call, const char *setting,
+                                      const char *flag) {
+    char *path = NULL;
+    kfarm_settings_get(call->settings, setting, &path, NULL);
+    const char *why = path ? input_objection(path) : NULL;
+    kfarm_status status =
+        why ? output_error(KFARM_ERROR_INPUT, "%s: cannot write '%s': %s", flag, path, why)
+            : KFARM_OK;
+    kfarm_free(path);
+    return status;
+}
+
+static kfarm_status make_farm(struct call *call) {
     kfarm_farm_options options = {
         .size = sizeof options, .settings = call->settings, .log = print_message};
-    kfarm_status status = call->farm ? KFARM_OK : output_check(kfarm_create(&options, &call->farm));
+    kfarm_status status = check_destination(call, "trace", "--trace (KFARM_TRACE)");
+    if (status == KFARM_OK)
+        status = check_destination(call, "log_file", "--log-file (KFARM_LOG_FILE)");
+    return status == KFARM_OK ? output_check(kfarm_create(&options, &call->farm)) : status;
+}
+
+kfarm_status call_farm(struct call *call, kfarm_farm **farm) {
+    kfarm_status status = call->farm ? KFARM_OK : make_farm(call);
     *farm = call->farm;
     return status;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/buf.h"
+#include "base/text.h"
 #include "farm/cli/diagnostic.h"
 #include "farm/cli/output.h"
 
@@ -76,6 +77,12 @@ static void put_diagnostic(const struct findings *findings, const struct diagnos
     else
         buf_puts(out, kfarm_spec_path(findings->spec));
     buf_printf(out, ": %s: %s\n", found->is_error ? "error" : "warning", found->message);
+    /* NVRTC's own file, in which it looks the kernel up. */
+    if (found->place.file && text_starts_with(found->place.file, "__nv_name_map")) {
+        buf_printf(out, "  in the spec's name for the kernel, %s\n",
+                   kfarm_spec_kernel(findings->spec));
+        return;
+    }
     if (found->place.file && found->place.file != found->user.file)
         buf_printf(out, "  inside %s:%ld\n", found->place.file, found->place.line);
     put_indented(found->excerpt, out);

@@ -128,7 +128,8 @@ void ranking_print(const kfarm_tuning *tuning, size_t top) {
 void ranking_print_no_winners(const kfarm_tuning *tuning) {
     const kfarm_spec *spec = kfarm_tuning_spec(tuning);
     for (size_t problem = 0, index; problem < kfarm_spec_problem_count(spec); problem++)
-        if (kfarm_tuning_winner(tuning, problem, &index) == KFARM_ERROR_FAILED)
+        if (!interrupt_pending() &&
+            kfarm_tuning_winner(tuning, problem, &index) == KFARM_ERROR_FAILED)
             output_error(KFARM_ERROR_FAILED, "%s: %s", kfarm_spec_path(spec), kfarm_last_error());
 }
 
@@ -155,5 +156,4 @@ void ranking_print_trouble(const kfarm_tuning *tuning, bool verbose) {
                         seen[i] - TROUBLES_SHOWN);
     findings_print(spec, compiles.items, compiles.count, verbose);
     free(compiles.items);
-    ranking_print_no_winners(tuning);
 }

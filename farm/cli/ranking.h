@@ -6,9 +6,9 @@
 
 /* On stdout: each problem's `top` fastest configs, or all of them for 0. */
 void ranking_print(const kfarm_tuning *tuning, size_t top);
-/* On stderr: what went wrong in compiling and on the GPU, and which problems have no winner. */
+/* On stderr: what went wrong in compiling and on the GPU. */
 void ranking_print_trouble(const kfarm_tuning *tuning, bool verbose);
-/* The last part of that: each problem that has no winner, and why. */
+/* On stderr: each problem that has no winner, and why. */
 void ranking_print_no_winners(const kfarm_tuning *tuning);
 
 #endif

@@ -7,9 +7,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "farm/cli/inputs.h"
 #include "farm/cli/output.h"
-
-#define MOST_RESULTS_BYTES ((size_t)1 << 29)
 
 /* The path given for a format, or null. */
 static const char *path_of(const struct call *call, kfarm_report_format format) {
@@ -19,6 +18,13 @@ static const char *path_of(const struct call *call, kfarm_report_format format) 
 static bool any_wanted(const struct call *call) {
     for (kfarm_report_format format = 0; kfarm_report_format_name(format); format++)
         if (path_of(call, format))
+            return true;
+    return false;
+}
+
+bool reports_use_stdout(const struct call *call) {
+    for (kfarm_report_format format = 0; kfarm_report_format_name(format); format++)
+        if (path_of(call, format) && strcmp(path_of(call, format), "-") == 0)
             return true;
     return false;
 }
@@ -42,6 +48,9 @@ static const char *objection(struct call *call, kfarm_report_format format, cons
         is_input |= same_file(call->operands.items[i], path);
     if (is_input)
         return "it is also an input";
+    const char *why = input_objection(path);
+    if (why)
+        return why;
     if (!*path || dir_exists(path))
         return "it is not a file's name";
     const char *target = access(path, F_OK) == 0 ? path : path_dir(&call->arena, path);
@@ -110,21 +119,6 @@ kfarm_status reports_write(struct call *call, kfarm_tuning *const *tunings, size
     return status;
 }
 
-static bool has_key(const char *json, const char *quoted) {
-    for (const char *at = json; (at = strstr(at, quoted));) {
-        at += strlen(quoted);
-        if (at[strspn(at, " \t\r\n")] == ':')
-            return true;
-    }
-    return false;
-}
-
-/* Every spec names its source; a file that does not is judged, and refused, as results. */
-static bool is_spec(const char *json) {
-    return (has_key(json, "\"source\"") || has_key(json, "\"KernelSpecification\"")) &&
-           !(has_key(json, "\"results\"") && has_key(json, "\"status\""));
-}
-
 kfarm_status reports_take_results(struct call *call, kfarm_report *report) {
     const char **specs = arena_alloc(&call->arena, call->operands.count, sizeof *specs);
     size_t spec_count = 0;
@@ -133,9 +127,9 @@ kfarm_status reports_take_results(struct call *call, kfarm_report *report) {
     kfarm_status status = KFARM_OK;
     for (size_t i = 0; i < call->operands.count && status == KFARM_OK; i++) {
         const char *path = call->operands.items[i];
-        if (!file_read(path, MOST_RESULTS_BYTES, &text, &error))
+        if (!file_read(path, INPUT_MOST_BYTES, &text, &error))
             status = output_error(KFARM_ERROR_INPUT, "%s", error.message);
-        else if (is_spec(buf_text(&text)))
+        else if (input_is_spec(buf_text(&text)))
             specs[spec_count++] = path;
         else if (kfarm_report_add_json(report, buf_text(&text), text.size) != KFARM_OK)
             status = output_error(KFARM_ERROR_INPUT, "%s: %s", path, kfarm_last_error());

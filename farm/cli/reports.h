@@ -15,6 +15,8 @@
 
 /* Refuses a file that could not be written, before any time goes into what it is to hold. */
 kfarm_status reports_check(struct call *call);
+/* Whether one goes to stdout, where nothing else may then go. */
+bool reports_use_stdout(const struct call *call);
 /* Writes those that were asked for. */
 kfarm_status reports_write(struct call *call, kfarm_tuning *const *tunings, size_t count);
 /* Writes those that were asked for, or else the default page. */

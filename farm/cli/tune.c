@@ -73,12 +73,14 @@ static kfarm_status run_each(struct call *call, const kfarm_tuning_options *opti
     return interrupt_pending() ? KFARM_ERROR_FAILED : output_check(status);
 }
 
-static kfarm_status show(const struct call *call, struct tunings tunings, size_t top, bool verbose,
+static kfarm_status show(const struct call *call, struct tunings tunings, size_t top, bool ran,
                          kfarm_tuning_summary *summary) {
     for (size_t i = 0; i < tunings.count; i++) {
-        if (!call->json)
+        if (!call->json && !reports_use_stdout(call))
             ranking_print(tunings.items[i], top);
-        ranking_print_trouble(tunings.items[i], verbose);
+        if (ran)
+            ranking_print_trouble(tunings.items[i], call_switch(call, "verbose", false));
+        ranking_print_no_winners(tunings.items[i]);
     }
     if (call->json)
         kfarm_tunings_write_json(tunings.items, tunings.count, output_write, NULL);
@@ -90,6 +92,22 @@ static kfarm_status show(const struct call *call, struct tunings tunings, size_t
 static void free_tunings(struct tunings tunings) {
     for (size_t i = 0; i < tunings.count; i++)
         kfarm_tuning_free(tunings.items[i]);
+}
+
+static kfarm_status show_run(const struct call *call, struct tunings tunings, size_t top) {
+    kfarm_tuning_summary sum = {.size = sizeof sum};
+    kfarm_status status = show(call, tunings, top, true, &sum);
+    output_note("%zu config%s: %zu compiled, %zu shared, %zu cached, %zu failed, %zu pruned; "
+                "%zu timed, %zu stored; %.1f s",
+                sum.configs, plural(sum.configs), sum.compiled, sum.shared, sum.cached, sum.failed,
+                sum.pruned, sum.timed, sum.stored, sum.seconds);
+    return status;
+}
+
+static bool has_winner(struct tunings tunings) {
+    kfarm_tuning_summary sum = {.size = sizeof sum};
+    kfarm_tunings_summary(tunings.items, tunings.count, &sum);
+    return sum.winners > 0;
 }
 
 static kfarm_status run_tune(struct call *call) {
@@ -106,14 +124,11 @@ static kfarm_status run_tune(struct call *call) {
     if (status == KFARM_OK)
         status = run_each(call, &options, kfarm_tuning_run, &tunings);
     if (status == KFARM_OK) {
-        kfarm_tuning_summary sum = {.size = sizeof sum};
-        status = show(call, tunings, (size_t)top, call_switch(call, "verbose", false), &sum);
-        output_note("%zu config%s: %zu compiled, %zu shared, %zu cached, %zu failed, %zu pruned; "
-                    "%zu timed, %zu stored; %.1f s",
-                    sum.configs, plural(sum.configs), sum.compiled, sum.shared, sum.cached,
-                    sum.failed, sum.pruned, sum.timed, sum.stored, sum.seconds);
+        status = show_run(call, tunings, (size_t)top);
         kfarm_status written = reports_write(call, tunings.items, tunings.count);
         status = written == KFARM_OK ? status : written;
+    } else if (tunings.count && (interrupt_pending() || has_winner(tunings))) {
+        show_run(call, tunings, (size_t)top);
     }
     free_tunings(tunings);
     return status;

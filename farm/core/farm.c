@@ -1,6 +1,7 @@
 #include "farm/core/farm.h"
 
 #include <stdatomic.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -84,6 +85,11 @@ kfarm_status kfarm_create(const kfarm_farm_options *options, kfarm_farm **farm) 
         farm_release(made);
         return api_fail(&error);
     }
+    if (settings.override_dir && !dir_exists(settings.override_dir))
+        farm_log(made, KFARM_LOG_WARNING,
+                 "nothing is overridden: --override-dir (KFARM_OVERRIDE_DIR) is %s, which is not "
+                 "a folder",
+                 settings.override_dir);
     *farm = made;
     return KFARM_OK;
 }
@@ -222,14 +228,22 @@ static void seek_toolchain(kfarm_farm *farm) {
     farm->toolchain_sought = true;
 }
 
+static bool names_a_compiler(const struct settings *settings) {
+    return settings->nvrtc ? strcmp(settings->nvrtc, "none") != 0 : settings->cuda_home != NULL;
+}
+
 const struct toolchain *farm_toolchain(kfarm_farm *farm, struct error *why_none) {
     static const struct toolchain none;
     if (!is_ours(farm, why_none))
         return &none;
     pthread_mutex_lock(&farm->toolchain_lock);
-    if (!farm->toolchain_sought)
+    bool is_first = !farm->toolchain_sought;
+    if (is_first)
         seek_toolchain(farm);
     pthread_mutex_unlock(&farm->toolchain_lock);
+    if (is_first && !farm->toolchain.nvrtc && names_a_compiler(&farm->settings))
+        farm_log(farm, KFARM_LOG_WARNING, "%s; cached binaries of any compiler are taken",
+                 farm->toolchain_error.message);
     if (!farm->toolchain.nvrtc && why_none)
         *why_none = farm->toolchain_error;
     return &farm->toolchain;

@@ -1,4 +1,6 @@
 /* The public calls that count, verify, prune and clear the writable cache. */
+#include <unistd.h>
+
 #include "cache/upkeep/prune.h"
 #include "cache/upkeep/verify.h"
 #include "farm/api/api.h"
@@ -11,6 +13,8 @@ static bool begin(kfarm_farm *farm, const kfarm_cache_tally *tally, struct surve
     if (!farm_usable(farm, error) || !api_read_struct(&checked, sizeof checked, tally, error))
         return false;
     const char *dir = settings_cache_dir(farm_settings(farm), error);
+    if (dir && access(dir, F_OK) != 0)
+        farm_log(farm, KFARM_LOG_WARNING, "there is no cache at %s", dir);
     if (dir)
         survey_take(survey, dir);
     return dir != NULL;

@@ -1,6 +1,7 @@
 /* What a launch needs at a point. */
 #include <unistd.h>
 
+#include "base/file.h"
 #include "farm/spec/model.h"
 
 /* An integer tensor drawn from [0, 1) would be all zeros. */
@@ -66,6 +67,8 @@ static bool make_fill(const kfarm_spec *spec, const struct fill_model *model,
         error_format_errno(binding->error, ERROR_INPUT, "cannot read %s", model->path);
         return field_prefix(model->field, binding->error);
     }
+    if (model->path && !file_is_regular(model->path))
+        return field_fail(model->field, binding->error, "%s is not a regular file", model->path);
     if (!formula_real(model->a, binding, &fill->a) || !formula_real(model->b, binding, &fill->b) ||
         !formula_integer(model->seed, binding, INT64_MIN, INT64_MAX, &fill->seed))
         return false;

@@ -5,8 +5,8 @@
 #include "farm/tune/crown.h"
 #include "farm/tune/stored.h"
 
-static const char never_tuned[] = "no winner is stored for it with this GPU and these options";
-static const char out_of_date[] = "its stored winner is out of date, or is that of fewer configs";
+static const char never_tuned[] = "none is stored for this GPU and these options";
+static const char out_of_date[] = "the stored one is out of date, or won among other configs";
 
 static bool is_wanted(const kfarm_tuning *tuning, const struct crown *crown) {
     struct strings arch = farm_settings(tuning->farm)->arch;

@@ -7,6 +7,8 @@ import pty
 import re
 import signal
 
+from fake_gpu import use_fake_gpu
+
 PLAIN = "__global__ void k(int *x) { *x = N; }"
 ENDLESS = """
 template <int A, int B> struct Tree {
@@ -134,3 +136,25 @@ def test_doctor(project):
     assert checks["nvrtc"]["state"] == "missing"
     assert checks["gpu_arch"]["found"] == "sm_90"
     assert "failed: nvrtc" in checks["stderr"]
+
+
+def test_a_kernel_that_is_not_in_the_source_is_blamed_on_the_spec(project):
+    project.spec(PLAIN, kernel="other", params={"N": [1]})
+    said = project.run("precompile", *ARCH, code=1).stderr
+    assert "in the spec's name for the kernel, other" in said and "__nv" not in said
+
+
+def test_a_path_that_leads_nowhere_is_not_passed_over_in_silence(project):
+    project.spec(PLAIN, params={"N": [1]})
+    assert "there is no cache at" in project.run("cache", "verify").stderr
+    for flag in ("--override-dir", "--nvrtc", "--cuda-home"):
+        done = project.run("status", *ARCH, flag, "nowhere", env={"KFARM_NVRTC": None})
+        assert "warning" in done.stderr and flag in done.stderr
+    assert project.run("status", *ARCH, "--nvrtc", "none").stderr == ""
+
+
+def test_a_data_file_that_is_a_folder_is_refused_with_its_place(project):
+    use_fake_gpu(project)
+    args = [{"name": "x", "dtype": "i32", "shape": [1], "file": "."}]
+    project.spec(PLAIN, args=args, grid=1, block=1)
+    assert "args[0].file" in project.run("tune", code=2).stderr

@@ -96,7 +96,7 @@ def test_a_run_its_json_and_the_store_agree(project, tuned):
 def test_a_store_with_nothing_in_it_gives_no_page(project):
     use_fake_gpu(project)
     write_spec(project, {"US": [1]})
-    assert "no winner is stored" in project.run("report", code=1).stderr
+    assert "none is stored" in project.run("report", code=1).stderr
     assert not (project.dir / "kfarm-report.html").exists()
 
 
@@ -210,6 +210,24 @@ def test_a_bad_destination_is_refused_before_tuning(project, flags, cause):
     write_spec(project, {"US": [1]})
     assert cause in project.run("tune", *flags, code=2).stderr
     assert not logged("")
+
+
+@pytest.mark.parametrize("flag", ["--html", "--trace", "--log-file"])
+def test_an_option_with_no_value_does_not_overwrite_the_operand(project, flag):
+    project.spec("")
+    for text in ({"code": "", "kernel": "k"}, {"results": [result({}, 1.0)]}):
+        path = project.write("other.json", json.dumps(text))
+        assert "cannot write" in project.run("report", flag, "other.json", code=2).stderr
+        assert json.loads(path.read_text()) == text
+
+
+def test_a_report_on_stdout_replaces_the_table(project):
+    use_fake_gpu(project)
+    write_spec(project, {"US": [1]})
+    written = ("--t4", "t4.json", "--trace", "trace.json", "--html", "page.html")
+    for _ in ("new", "written before"):
+        done = project.run("tune", "--warmup", 0, "--repeat", 1, "--csv", "-", *written)
+        assert [row["config.US"] for row in rows(done.stdout)] == ["1"]
 
 
 def test_a_full_disk_is_reported(project):

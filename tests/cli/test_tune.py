@@ -1,5 +1,6 @@
 """`kfarm tune` and `kfarm best`, with the real compiler and the fake GPU."""
 
+import json
 import os
 import shutil
 import signal
@@ -104,7 +105,8 @@ def test_limits_and_cost_prune_before_compiling(project):
     assert "2048 threads in a block" in column(out, "message", "US")[10]
     assert out["summary"]["compiled"] == 2
     assert tune(project, "--top-k", 0.4)["summary"]["pruned"] == 3
-    assert winner(project.json("best"))["US"] == 20
+    best = project.json("best")
+    assert (winner(best)["US"], best["stderr"]) == (20, "")
     project.run("best", "--top-k", 3, code=1)
 
 
@@ -171,7 +173,7 @@ def test_whatever_decides_a_result_is_in_its_key(project):
 
 def test_best_needs_no_gpu_or_compiler(project, logged, tmp_path):
     write_spec(project, {"US": [20, 10]})
-    assert "no winner is stored" in project.run("best", code=1).stderr
+    assert "none is stored" in project.run("best", code=1).stderr
     tuned = tune(project)["best"][0]
     before = logged("")
     assert winner(project.json("best")) == {"US": 10}
@@ -253,6 +255,13 @@ def test_a_problem_with_no_valid_config_has_no_winner(project):
     assert (out["summary"]["problems"], len(out["best"])) == (2, 1)
 
 
+def test_a_refused_problem_does_not_hide_earlier_winners(project):
+    write_spec(project, {"US": [10]})
+    project.spec(name="gridless.json")
+    out = tune(project, "kfarm.json", "gridless.json", code=2)
+    assert winner(out) == {"US": 10} and "grid" in out["stderr"]
+
+
 def test_a_shard_with_nothing_worth_running_succeeds(project):
     write_spec(project, {"US": [20, 10]}, cost="US", top_k=1)
     assert tune(project, "--shard", "0/2")["summary"]["pruned"] == 1
@@ -322,11 +331,13 @@ def test_a_cache_pruned_between_compiling_and_timing_is_refilled(project, logged
 
 def test_ctrl_c_ends_a_hung_launch_and_restores_the_clocks(project, logged):
     write_spec(project, {"DOES": ["HANG"]})
-    with project.start("tune", "--warmup", 0, "--hang-limit", 600, "--lock-clocks") as process:
+    flags = ("--warmup", 0, "--hang-limit", 600, "--lock-clocks", "--json")
+    with project.start("tune", *flags) as process:
         wait_until(lambda: logged("launch k"), process)
         process.send_signal(signal.SIGINT)
-        process.communicate()
+        out, _ = process.communicate()
     assert process.returncode == -signal.SIGINT
+    assert column(json.loads(out), "status", "DOES") == {"HANG": "cancelled"}
     assert [line.split()[0] for line in logged("lock", "unlock")] == ["lock", "unlock"]
 
 
