@@ -30,7 +30,8 @@ def call(tmp_path_factory):
         lists = Path("/proc/self/task").glob("*/children")
         for child in (Path("/proc", pid) for path in lists for pid in path.read_text().split()):
             if "kfarm.triton" in (child / "cmdline").read_text():
-                assert not re.search(r"libtorch|libcuda\.so", (child / "maps").read_text())
+                loaded = set(re.findall(r"libtorch|libcuda\.so", (child / "maps").read_text()))
+                assert not loaded
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TRITON_CACHE_DIR", str(cache))

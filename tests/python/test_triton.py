@@ -264,6 +264,18 @@ def test_a_script_without_a_main_guard_runs_once(project):
     assert not list(project.tmp.glob("kfarm*"))
 
 
+def test_workers_do_not_import_pytorch(project):
+    project.write(
+        "torch.py",
+        "import os, traceback\n"
+        "assert 'KFARM_POOL_PID' not in os.environ, traceback.print_stack(file=open('seen', 'a'))\n"
+        "class Tensor: pass\n",
+    )
+    out, err = start_script(project, 2).communicate()
+    assert not (project.dir / "seen").exists(), (project.dir / "seen").read_text()
+    assert out == "2 0\n", err
+
+
 def test_an_endless_compile_times_out(project):
     _, err = start_script(project, ENDLESS, KFARM_TIMEOUT="0.3").communicate()
     assert "2 of 2 configs of count were not compiled" in err and "timeout" in err

@@ -8,14 +8,17 @@ import shutil
 import signal
 import socket
 import struct
+import sys
 import tempfile
 import threading
 import time
+import types
 from typing import Any
 
 import msgpack
 from triton import knobs
 from triton.runtime import cache
+from triton.runtime.jit import mangle_type
 
 from ._unit import INSTALLATION, Unit
 
@@ -34,6 +37,16 @@ def _watch_host(scratch: str) -> None:
 def _end(scratch: str) -> None:
     shutil.rmtree(scratch, ignore_errors=True)
     os.killpg(0, signal.SIGKILL)
+
+
+def _forgo_pytorch() -> None:
+    """The first time that Triton specializes an argument it imports PyTorch, if it can, which
+    takes seconds. Afterwards a kernel that does need PyTorch may still import it."""
+    modules: dict[str, Any] = sys.modules
+    if "torch" not in modules:
+        modules["torch"] = types.SimpleNamespace(Tensor=type("Tensor", (), {}))  # all that it reads
+        mangle_type(2)
+        del modules["torch"]
 
 
 def _rebuild(data: bytes) -> Unit:
@@ -82,6 +95,7 @@ def main() -> None:
     scratch = tempfile.tempdir = os.environ["KFARM_POOL_SCRATCH"]
     os.mkdir(scratch, 0o700)
     threading.Thread(target=_watch_host, args=(scratch,), daemon=True).start()
+    _forgo_pytorch()
 
     def send(message: dict[str, Any]) -> None:
         body = msgpack.packb(message, unicode_errors="replace")
