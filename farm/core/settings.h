@@ -5,8 +5,8 @@
 #include "base/text.h"
 #include "kfarm.h"
 
-/* Paths are absolute, but `nvrtc` may be "none", and `driver` and `nvml` a bare name for dlopen.
- * A string that is not set is null. */
+/* Paths are absolute, but `nvrtc` and `nvcc` may be "none", and `host_compiler`, `driver`, `nvml`
+ * and `heuristics` a bare name to search for. A string that is not set is null. */
 struct settings {
     const char *home, *cache_dir; /* null if no folder is known: see settings_cache_dir */
     struct strings prebuilt;      /* read-only caches, searched first */
@@ -21,10 +21,11 @@ struct settings {
     int64_t device;
     int64_t shard_index, shard_count; /* 0 of 1 when not sharded; `auto` is worked out */
 
-    const char *cuda_home, *nvrtc, *driver, *nvml, *worker;
+    const char *cuda_home, *nvrtc, *nvcc, *host_compiler, *driver, *nvml, *worker;
+    const char *cutlass, *heuristics;
     struct strings cuda_search, ptxas_options;
     bool debug, line_info;
-    bool pch, twins, load_check;
+    bool pch, twins, batch, load_check;
 
     const char *remote_url, *remote_password, *remote_prefix;
     int64_t remote_expiry_ms, remote_timeout_ms;
