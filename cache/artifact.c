@@ -4,10 +4,16 @@
 #include "cache/elf.h"
 #include "cache/seal.h"
 
+static bool holds_library(const struct artifact *artifact) {
+    return artifact->is_module && !artifact->rejected;
+}
+
 static void pack_meta(struct pack *pack, const struct artifact *artifact) {
     pack_map(pack, NULL);
     pack_int(pack, "version", ARTIFACT_VERSION);
     pack_text(pack, "status", artifact->rejected ? "compile_error" : "ok");
+    if (holds_library(artifact))
+        pack_bool(pack, "module", true);
     pack_text(pack, "arch", artifact->arch);
     pack_text(pack, "kernel", artifact->kernel);
     pack_text(pack, "symbol", artifact->symbol);
@@ -32,6 +38,7 @@ static bool unpack_meta(const msgpack_object *meta, struct arena *arena,
     artifact->log = unpack_text(meta, "log", arena, "");
     artifact->resources = resources_unpack(meta);
     return unpack_int(meta, "version", 0) == ARTIFACT_VERSION &&
+           unpack_bool(meta, "module", false) == artifact->is_module &&
            kwargs_unpack(meta, "config", arena, &artifact->config) &&
            unpack_digest(meta, "binary", &artifact->binary) &&
            unpack_digest(meta, "key", &artifact->key) &&
@@ -45,7 +52,10 @@ void artifact_write(struct artifact *artifact, struct buf *out) {
     artifact->binary = digest_of(artifact->image.data, artifact->image.size);
     struct buf meta = {0};
     pack_meta(&(struct pack){.out = &meta}, artifact);
-    elf_write(out, artifact->image, (struct bytes){meta.data, meta.size});
+    if (holds_library(artifact))
+        elf_write_library(out, artifact->image, (struct bytes){meta.data, meta.size});
+    else
+        elf_write(out, artifact->image, (struct bytes){meta.data, meta.size});
     seal_append(out);
     buf_free(&meta);
 }
@@ -57,7 +67,8 @@ bool artifact_parse(struct bytes file, struct arena *arena, struct artifact *art
         return error_set(error, ERROR_FAILED, "its checksum is wrong");
     struct bytes meta;
     struct document document = {0};
-    bool ok = elf_read(file, &artifact->image, &meta) &&
+    artifact->is_module = elf_read_library(file, &artifact->image, &meta);
+    bool ok = (artifact->is_module || elf_read(file, &artifact->image, &meta)) &&
               document_parse(&document, meta.data, meta.size) &&
               unpack_meta(&document.root, arena, artifact);
     document_free(&document);

@@ -1,4 +1,5 @@
-/* An artifact: an ELF shared object that holds data only. See docs/cache.md. */
+/* An artifact: an ELF shared object that holds data only (docs/cache.md), or a module's linked
+ * library with the same metadata after it (docs/entry.md). */
 #ifndef CACHE_ARTIFACT_H
 #define CACHE_ARTIFACT_H
 
@@ -14,6 +15,9 @@ struct artifact {
     struct digest request;   /* `key` and the user's files among those */
     struct digest toolchain; /* the compiler and its own files among those */
     bool rejected;           /* a compile error: there is a log and no image */
+    /* `image` is a linked library with host code, `symbol` its entry's name, and `arch` its
+     * architectures joined by commas. A rejected artifact is written and read without this. */
+    bool is_module;
     const char *arch, *kernel, *symbol, *log;
     struct kwargs config; /* the macros that it was compiled with */
     struct resources resources;

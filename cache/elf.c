@@ -144,3 +144,31 @@ bool elf_read(struct bytes file, struct bytes *image, struct bytes *meta) {
     *meta = (struct bytes){image->data + image->size, head.meta_size};
     return true;
 }
+
+#define LIBRARY_MARK "kfarm-library-1"
+
+struct tail {
+    uint64_t meta_size;
+    char mark[sizeof LIBRARY_MARK];
+};
+
+void elf_write_library(struct buf *out, struct bytes library, struct bytes meta) {
+    struct tail tail = {meta.size, LIBRARY_MARK};
+    buf_truncate(out, 0);
+    buf_append(out, library.data, library.size);
+    buf_append(out, meta.data, meta.size);
+    buf_append(out, &tail, sizeof tail);
+}
+
+bool elf_read_library(struct bytes file, struct bytes *library, struct bytes *meta) {
+    struct tail tail;
+    if (file.size < sizeof tail)
+        return false;
+    size_t rest = file.size - sizeof tail;
+    memcpy(&tail, file.data + rest, sizeof tail);
+    if (memcmp(tail.mark, LIBRARY_MARK, sizeof tail.mark) != 0 || tail.meta_size > rest)
+        return false;
+    *library = (struct bytes){file.data, rest - tail.meta_size};
+    *meta = (struct bytes){file.data + library->size, tail.meta_size};
+    return true;
+}

@@ -40,9 +40,9 @@ static void directives_begin_lines_and_span_splices(void **state) {
         assert_int_equal(lexer_next(&lexer).kind, kinds[i]);
 }
 
-static void every_byte_of_an_artifact_is_checked(void **state) {
-    (void)state;
-    struct artifact written = {.arch = "sm_90",
+static void check_every_byte(bool is_module) {
+    struct artifact written = {.is_module = is_module,
+                               .arch = "sm_90",
                                .kernel = "k",
                                .symbol = "_Z1kv",
                                .log = "",
@@ -55,6 +55,9 @@ static void every_byte_of_an_artifact_is_checked(void **state) {
     assert_true(artifact_parse((struct bytes){file.data, file.size}, &arena, &read, NULL));
     assert_string_equal(read.symbol, "_Z1kv");
     assert_int_equal(read.resources.registers, 31);
+    assert_int_equal(read.is_module, is_module);
+    assert_int_equal(read.image.data == file.data, is_module); /* where the loader looks */
+    assert_int_equal(read.image.size, written.image.size);
     assert_memory_equal(read.image.data, "machine code", read.image.size);
     for (size_t i = 0; i < file.size; i++) {
         assert_false(artifact_parse((struct bytes){file.data, i}, &arena, &read, NULL));
@@ -64,6 +67,12 @@ static void every_byte_of_an_artifact_is_checked(void **state) {
     }
     arena_free(&arena);
     buf_free(&file);
+}
+
+static void every_byte_of_an_artifact_is_checked(void **state) {
+    (void)state;
+    check_every_byte(false);
+    check_every_byte(true);
 }
 
 /* The looks that a sweep makes when every nth config is a twin, or none is. */
