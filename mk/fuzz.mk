@@ -5,12 +5,12 @@ FUZZERS ?= $(patsubst tests/fuzz/%_fuzz.c,%,$(wildcard tests/fuzz/*_fuzz.c))
 FUZZ_SECONDS ?= 30
 
 .PHONY: fuzz fuzz-pass
-fuzz:
+fuzz: all
+	$(PYTHON) tests/fuzz/seed.py $(BUILD)/fuzz/corpus $(BUILD)/bin/kfarm
 	$(MAKE) BUILD=$(BUILD)/fuzz CC=clang SANITIZE=fuzzer-no-link,address,undefined \
 		CFLAGS='-O1 -g' fuzz-pass
 
 fuzz-pass: $(FUZZERS:%=$(BUILD)/tests/%_fuzz)
-	$(PYTHON) tests/fuzz/seed.py $(BUILD)/corpus
 	@failed=0; for name in $(FUZZERS); do \
 		$(BUILD)/tests/$${name}_fuzz -max_total_time=$(FUZZ_SECONDS) -timeout=20 -verbosity=0 \
 			-print_final_stats=1 -print_funcs=0 -artifact_prefix=$(BUILD)/$$name- \

@@ -1,7 +1,9 @@
-"""Writes each fuzzer's first inputs, under the folder that is its argument."""
+"""seed.py FOLDER KFARM: writes each fuzzer's first inputs under the folder."""
 
 import json
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import msgpack
@@ -43,7 +45,21 @@ T1 = {
     "Search": {"Name": "Random", "Attributes": [{"Name": "a", "Value": 5}]},
 }
 PACKED = msgpack.packb(RECORD)
+
+
+def bundle_and_its_tar():
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "k.cu").write_text("__global__ void k() { static_assert(A, \"\"); }")
+        spec = {"source": "k.cu", "kernel": "k", "params": {"A": [0, 1]}}
+        Path(folder, "kfarm.json").write_text(json.dumps(spec))
+        export = [Path(sys.argv[2]).resolve(), "bundle", "export", "b.tar.zst", "kfarm.json"]
+        subprocess.run([*export, "--arch=sm_90", "--cache-dir=cache"], cwd=folder, check=True)
+        bundle = Path(folder, "b.tar.zst").read_bytes()
+    return [bundle, subprocess.check_output(["zstd", "-d"], input=bundle)]
+
+
 SEEDS = {
+    "bundle": bundle_and_its_tar(),
     "frame": [len(PACKED).to_bytes(4, "little") + PACKED],
     "sealed": [PACKED],
     "spec": [(ROOT / "examples/scale/kfarm.json").read_bytes(), json.dumps(T1).encode()],
