@@ -35,7 +35,7 @@ def children(pid: int) -> list[int]:
 
 @contextlib.contextmanager
 def killing_workers(mean_seconds: float) -> Iterator[list[int]]:
-    """Kills this process's grandchildren, which are kfarm's workers. Yields the list of the dead."""
+    """Kills this process's grandchildren, which are kfarm's workers, and yields their ids."""
     done, rng, killed = threading.Event(), random.Random(0), list[int]()
 
     def kill() -> None:
