@@ -27,7 +27,8 @@ SIZES = [2**12, 2**20, 2**22, 2**24, 2**26, 3 * 2**27]
 ONE_CONFIG = ["BLOCK=256", "WIDTH=4", "PACKS=2", "SPREAD=0"]
 TICK_US = 0.032
 FLUSH_BYTES = 256 * 2**20
-LONG_ROUNDS = 2000
+LONG_ROUNDS, LONG_REPEAT_MS = 2000, 100
+FRONT = 16  # of each tool's best configs, which the long measurements take
 
 Result = dict[str, Any]
 
@@ -36,14 +37,15 @@ class Bench:
     """Runs the elementwise example, through kfarm and through CuPy."""
 
     def __init__(self, kfarm: Path, spec: Path, cache: str) -> None:
-        self.command = [str(kfarm), "tune", str(spec), "--cache-dir", cache, "--force", "--json"]
+        self.command = [str(kfarm), "tune", "--cache-dir", cache, "--force", "--json"]
+        self.spec = spec.resolve()
         self.cupy, self.torch = import_module("cupy"), import_module("torch")
         self.triton = import_module("triton.testing")
         self.tensors: dict[int, Any] = {}
 
-    def tune(self, *narrow: str) -> tuple[Result, float]:
+    def tune(self, *flags: str, spec: Path | None = None) -> tuple[Result, float]:
         """kfarm's output, and the seconds from its start to its exit."""
-        command = self.command + [word for values in narrow for word in ("--set", values)]
+        command = [*self.command, *flags, str(spec or self.spec)]
         started = time.perf_counter()
         out = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
         seconds = time.perf_counter() - started
@@ -78,7 +80,7 @@ def verdict(met: bool) -> str:
 
 def agreement(bench: Bench) -> bool:
     print("Medians, within 3% or 0.5 us\n   elements   kfarm us  do_bench us  difference")
-    out, _ = bench.tune(f"n={SIZES}", *ONE_CONFIG)
+    out, _ = bench.tune(*(f"--set={values}" for values in [f"n={SIZES}", *ONE_CONFIG]))
     met = True
     for result in out["best"]:
         ours, theirs = result["time_us"], bench.do_bench(bench.launcher(result), 25, 100)
@@ -115,6 +117,29 @@ def long_measurement(bench: Bench, launchers: dict[int, Callable[[], None]]) -> 
     return {i: statistics.median(times) for i, times in samples.items()}
 
 
+def long_tuning(bench: Bench, configs: dict[int, Result]) -> dict[int, float]:
+    """kfarm's own kind of sample, about as many times, and with no config dropped."""
+    spec = json.loads(bench.spec.read_text())
+    for program in (spec, spec["reference"]):
+        program["source"] = str(bench.spec.parent / program["source"])
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "kfarm.json")
+        path.write_text(json.dumps({**spec, "params": list(configs.values())}))
+        out, _ = bench.tune("--no-race", f"--repeat={LONG_REPEAT_MS}", spec=path)
+    return {i: result["time_us"] for i, result in zip(configs, out["results"])}
+
+
+def winners_are_best(winners: list[int], times: dict[int, float], method: str) -> bool:
+    best = min(times.values())
+    good = sum(times[i] - best <= max(0.01 * best, TICK_US) + 1e-6 for i in winners)
+    behind = " ".join(f"{times[i] / best - 1:.1%}" for i in winners)
+    print(
+        f"\nWinners within 1% of the best ({best:.2f} us) by {method}\n"
+        f"{behind}: {good} of {len(winners)}  {verdict(good == len(winners))}"
+    )
+    return good == len(winners)
+
+
 def speed_and_winners(bench: Bench, runs: int) -> bool:
     results = bench.tune()[0]["results"]  # warms the cache
     tunings = [bench.tune() for _ in range(runs)]
@@ -133,20 +158,17 @@ def speed_and_winners(bench: Bench, runs: int) -> bool:
 
     configs = [result["config"] for result in results]
     winners = [configs.index(out["best"][0]["config"]) for out, _ in tunings]
-    front = sorted(range(len(quick)), key=quick.__getitem__)[:24]
-    times = long_measurement(bench, {i: launchers[i] for i in {*front, *winners}})
-    best = min(times.values())
-    good = sum(times[i] - best <= max(0.01 * best, TICK_US) + 1e-6 for i in winners)
-    behind = " ".join(f"{times[i] / best - 1:.1%}" for i in winners)
-    print(
-        f"\nWinners within 1% of the best over {LONG_ROUNDS} samples each ({best:.2f} us)\n"
-        f"{behind}: {good} of {runs}  {verdict(good == runs)}"
-    )
-    print("\n   long us  wins  do_bench us, five times  config")
-    for i in sorted({*sorted(times, key=times.__getitem__)[:6], *winners}, key=times.__getitem__):
-        again = " ".join(f"{bench.do_bench(launchers[i], 2, 40):.2f}" for _ in range(5))
-        print(f"{times[i]:10.2f} {winners.count(i):5}  {again}  {json.dumps(configs[i])}")
-    return fast and good == runs
+    front = {*winners}
+    for times in (quick, [result["time_us"] for result in results]):
+        front |= {*sorted(range(len(times)), key=times.__getitem__)[:FRONT]}
+    outside = long_measurement(bench, {i: launchers[i] for i in front})
+    own = long_tuning(bench, {i: configs[i] for i in front})
+    good = winners_are_best(winners, outside, f"{LONG_ROUNDS} of do_bench's kind of sample")
+    good &= winners_are_best(winners, own, f"{LONG_REPEAT_MS} ms of kfarm's kind")
+    print("\n  do_bench's kind  kfarm's kind  wins  config")
+    for i in sorted(front, key=outside.__getitem__):
+        print(f"{outside[i]:17.2f} {own[i]:13.2f} {winners.count(i):5}  {json.dumps(configs[i])}")
+    return fast and good
 
 
 def main() -> int:
