@@ -2,6 +2,7 @@
 #ifndef PROTOCOL_COMPILE_H
 #define PROTOCOL_COMPILE_H
 
+#include "protocol/module.h"
 #include "protocol/tensor.h"
 #include "protocol/value.h"
 
@@ -12,6 +13,8 @@ struct program {
     struct bytes text;       /* the source as it was when the spec was read */
     struct strings options;  /* for the compiler; include folders are in `includes` instead */
     struct strings includes; /* absolute */
+    /* Null for a kernel. A module has no text or options, and its `dir` is the spec's. */
+    const struct module *module;
 };
 
 /* What differs from one config to the next. */

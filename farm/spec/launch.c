@@ -22,7 +22,9 @@ static bool make_shape(const struct kernel_model *kernel, const struct binding *
                        struct launch_shape *shape) {
     const struct shape_model *model = &kernel->shape;
     *shape = (struct launch_shape){0};
-    if (!model->grid[0].expr || !model->block[0].expr)
+    if (kernel->program->module && !*kernel->pieces[0].text)
+        return field_fail(kernel->field, binding->error, "running the module needs \"entry\"");
+    if (!kernel->program->module && (!model->grid[0].expr || !model->block[0].expr))
         return field_fail(kernel->field, binding->error, "launching the kernel needs \"%s\"",
                           model->grid[0].expr ? "block" : "grid");
     return make_extents(model->grid, binding, shape->grid) &&
@@ -103,22 +105,27 @@ static bool make_arg(const kfarm_spec *spec, size_t index, int64_t seed,
            make_tolerance(model->rtol, binding, &arg->rtol);
 }
 
-bool spec_launch(const kfarm_spec *spec, size_t point, struct arena *arena, struct launch *launch,
-                 struct error *error) {
+bool spec_launch_bound(const kfarm_spec *spec, const struct binding *binding, struct launch *launch,
+                       struct error *error) {
     if (spec->launch_error.kind)
         return error_set(error, spec->launch_error.kind, "%s", spec->launch_error.message);
-    struct binding binding;
-    spec_bind(spec, point, arena, error, &binding);
-    struct launch_arg *args = arena_alloc(arena, spec->arg_count, sizeof *args);
+    struct launch_arg *args = arena_alloc(binding->arena, spec->arg_count, sizeof *args);
     *launch = (struct launch){.args = args, .arg_count = spec->arg_count};
     int64_t seed = 0;
-    if (!make_shape(&spec->kernel, &binding, &launch->shape) ||
-        !formula_integer(spec->seed, &binding, INT64_MIN, INT64_MAX, &seed))
+    if (!make_shape(&spec->kernel, binding, &launch->shape) ||
+        !formula_integer(spec->seed, binding, INT64_MIN, INT64_MAX, &seed))
         return false;
     for (size_t i = 0; i < spec->arg_count; i++)
-        if (!make_arg(spec, i, seed, &binding, &args[i]))
+        if (!make_arg(spec, i, seed, binding, &args[i]))
             return false;
     return true;
+}
+
+bool spec_launch(const kfarm_spec *spec, size_t point, struct arena *arena, struct launch *launch,
+                 struct error *error) {
+    struct binding binding;
+    spec_bind(spec, point, arena, error, &binding);
+    return spec_launch_bound(spec, &binding, launch, error);
 }
 
 bool spec_shape(const kfarm_spec *spec, size_t point, struct launch_shape *shape,

@@ -21,7 +21,7 @@ enum passing {
     PASS_MACRO,
     PASS_PYTHON_MACRO, /* the same, but a boolean is spelt True or False */
     PASS_UNROLL,
-    PASS_NOTHING,
+    PASS_NOTHING, /* a template argument; in a module, a `runtime` param */
 };
 
 struct shape_model {
@@ -74,6 +74,7 @@ struct kfarm_spec {
     const struct field *space_field;
 
     struct kernel_model kernel, reference; /* the reference's program is null if there is none */
+    const char *archs;                     /* a module's own, joined by commas; or null */
     struct arg_model *args;
     size_t arg_count;
     size_t compiled_tensor_count; /* all the tensors, or none if sources cannot see them */
@@ -96,6 +97,12 @@ bool t1_read(kfarm_spec *spec, const struct field *root, struct error *error);
 bool t1_read_args(kfarm_spec *spec, const struct field *kernel, bool for_kernel_tuner,
                   struct error *error);
 
+/* Sets the program and the names of `kernel` from its `field`: the root, or the reference. */
+bool module_read(struct kernel_model *kernel, struct error *error);
+bool module_read_runtime(kfarm_spec *spec, const struct field *list, struct error *error);
+bool module_read_archs(kfarm_spec *spec, const struct field *list, struct error *error);
+
+bool program_read_includes(struct program *program, const struct field *list, struct error *error);
 /* Sets the program's folder, name and text from the file at `path`, which `field` names. */
 bool program_read_source(struct program *program, const struct field *field, const char *path,
                          struct error *error);
@@ -116,6 +123,8 @@ void spec_bind(const kfarm_spec *spec, size_t point, struct arena *arena, struct
 /* Binds the config that the reference is built with: as it is, and with its overrides. */
 bool spec_bind_reference(const kfarm_spec *spec, size_t problem, size_t point, struct arena *arena,
                          struct error *error, struct binding *config, struct binding *overridden);
+bool spec_launch_bound(const kfarm_spec *spec, const struct binding *binding, struct launch *launch,
+                       struct error *error);
 bool arg_tensor(const struct arg_model *arg, const struct binding *binding, struct tensor *tensor);
 
 #endif

@@ -11,6 +11,14 @@ static const char *const spec_keys[] = {
     "seed",   "cost", "top_k",  "bytes",   "flops",   "key",       "$schema"};
 static const char *const reference_keys[] = {"kernel", "source", "code",    "params",
                                              "grid",   "block",  "cluster", "shared"};
+static const char *const module_keys[] = {
+    "module", "sources",   "include", "cxx_flags", "cuda_flags", "link_flags", "device_link",
+    "preset", "arch",      "entry",   "runtime",   "problems",   "params",     "where",
+    "args",   "reference", "atol",    "rtol",      "seed",       "cost",       "top_k",
+    "bytes",  "flops",     "key",     "$schema"};
+static const char *const module_reference_keys[] = {"entry",       "sources",    "include",
+                                                    "cxx_flags",   "cuda_flags", "link_flags",
+                                                    "device_link", "preset",     "params"};
 
 static bool read_lists(struct space *space, struct product *product, const struct field *object,
                        struct error *error) {
@@ -108,14 +116,9 @@ static bool read_source(struct program *program, const struct field *object, str
 static bool read_program(kfarm_spec *spec, const struct field *root, struct error *error) {
     struct arena *arena = &spec->sheet.arena;
     struct program *program = arena_alloc(arena, 1, sizeof *program);
-    const struct field *include = field_get(root, "include");
-    const char **folders = arena_alloc(arena, field_count(include), sizeof *folders);
-    for (size_t i = 0; i < field_count(include); i++)
-        if (!field_path(field_item(include, i), &folders[i], error))
-            return false;
-    program->includes = (struct strings){folders, field_count(include)};
     spec->kernel.program = program;
-    return read_source(program, root, error) &&
+    return program_read_includes(program, field_get(root, "include"), error) &&
+           read_source(program, root, error) &&
            program_read_options(program, field_get(root, "options"), false, error);
 }
 
@@ -274,9 +277,41 @@ static bool read_tuning(kfarm_spec *spec, const struct field *root, struct error
            read_key(spec, field_get(root, "key"), error);
 }
 
+static bool read_module_reference(kfarm_spec *spec, const struct field *object,
+                                  struct error *error) {
+    const struct field *entry = field_get(object, "entry"), *params = field_get(object, "params");
+    if (!field_strict(object, STRINGS_OF(module_reference_keys), error))
+        return false;
+    if (!entry->json && !field_get(object, "sources")->json && !params->json)
+        return field_expected(entry, "the name of an entry point", error);
+    spec->reference = spec->kernel;
+    spec->reference.field = object;
+    return module_read(&spec->reference, error) && read_overrides(spec, params, error);
+}
+
+static bool read_module(kfarm_spec *spec, const struct field *root, struct error *error) {
+    const struct field *reference = field_get(root, "reference");
+    if (!field_strict(root, STRINGS_OF(module_keys), error) || !read_space(spec, root, error) ||
+        !module_read(&spec->kernel, error) ||
+        !module_read_runtime(spec, field_get(root, "runtime"), error) ||
+        !module_read_archs(spec, field_get(root, "arch"), error) ||
+        !native_read_args(spec, root, error))
+        return false;
+    for (size_t i = 0; i < spec->arg_count; i++) {
+        const struct field *symbol = field_get(spec->args[i].field, "symbol");
+        if (symbol->json)
+            return field_fail(symbol, error, "a module's entry takes every argument itself");
+    }
+    spec->compiled_tensor_count = 0; /* an entry is told the shapes when it is called */
+    return read_tuning(spec, root, error) &&
+           (!reference->json || read_module_reference(spec, reference, error));
+}
+
 bool native_read(kfarm_spec *spec, const struct field *root, struct error *error) {
     const struct field *reference = field_get(root, "reference");
     spec->kernel.field = root;
+    if (field_get(root, "module")->json || field_get(root, "sources")->json)
+        return read_module(spec, root, error);
     if (!field_strict(root, STRINGS_OF(spec_keys), error) || !read_space(spec, root, error) ||
         !read_program(spec, root, error) ||
         !read_name(spec, &spec->kernel, field_get(root, "kernel"), error))

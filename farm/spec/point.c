@@ -7,6 +7,14 @@ const struct program *spec_program(const kfarm_spec *spec) {
     return spec->kernel.program;
 }
 
+bool spec_is_module(const kfarm_spec *spec) {
+    return spec->kernel.program->module != NULL;
+}
+
+const char *spec_archs(const kfarm_spec *spec) {
+    return spec->archs;
+}
+
 const struct program *spec_reference_program(const kfarm_spec *spec) {
     return spec->reference.program;
 }

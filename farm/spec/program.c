@@ -19,6 +19,15 @@ bool program_read_source(struct program *program, const struct field *field, con
     return ok || field_prefix(field, error);
 }
 
+bool program_read_includes(struct program *program, const struct field *list, struct error *error) {
+    const char **folders = arena_alloc(&list->sheet->arena, field_count(list), sizeof *folders);
+    for (size_t i = 0; i < field_count(list); i++)
+        if (!field_path(field_item(list, i), &folders[i], error))
+            return false;
+    program->includes = (struct strings){folders, field_count(list)};
+    return true;
+}
+
 /* What follows the flag and its separator; null if `option` is another flag. */
 static const char *value_of(const char *option, const char *flag) {
     if (!text_starts_with(option, flag))

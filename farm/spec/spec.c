@@ -111,6 +111,8 @@ struct digest spec_recipe(const kfarm_spec *spec) {
         hash_text(&hash, keys[i], text ? text : "null");
         free(text);
     }
+    if (spec_is_module(spec))
+        hash_text(&hash, "entry", spec->kernel.pieces[0].text);
     return hash_end(&hash);
 }
 
@@ -124,6 +126,10 @@ const char *kfarm_spec_path(const kfarm_spec *spec) {
 
 const char *kfarm_spec_kernel(const kfarm_spec *spec) {
     return spec ? spec->kernel.written_name : NULL;
+}
+
+bool kfarm_spec_is_module(const kfarm_spec *spec) {
+    return spec && spec_is_module(spec);
 }
 
 size_t kfarm_spec_point_count(const kfarm_spec *spec) {

@@ -14,6 +14,10 @@
 kfarm_spec *spec_retain(const kfarm_spec *spec);
 
 const struct program *spec_program(const kfarm_spec *spec);
+/* A module's variants have its entry's name, or "", as their kernel, and its shapes are all 1s. */
+bool spec_is_module(const kfarm_spec *spec);
+/* The architectures that a module names itself, joined by commas; or null. */
+const char *spec_archs(const kfarm_spec *spec);
 size_t spec_problem_of(const kfarm_spec *spec, size_t point);
 /* The problem's points are [*first, *first + *count). There are none if the conditions reject all
  * of its configs. */

@@ -13,6 +13,12 @@ bool word_is_identifier(const char *text) {
     return *text && !(*text >= '0' && *text <= '9') && !text[word_size(text)];
 }
 
+bool word_is_arch(const char *text) {
+    size_t digits = text_starts_with(text, "sm_") ? strspn(text + 3, "0123456789") : 0;
+    const char *suffix = digits ? text + 3 + digits : "?";
+    return !*suffix || strcmp(suffix, "a") == 0 || strcmp(suffix, "f") == 0;
+}
+
 size_t word_index(struct strings list, const char *word) {
     size_t i = 0;
     while (i < list.count && strcmp(list.items[i], word) != 0)

@@ -9,6 +9,8 @@
 /* How many letters, digits and underscores `text` starts with, in any locale. */
 size_t word_size(const char *text);
 bool word_is_identifier(const char *text);
+/* Such as sm_90 or sm_90a. */
+bool word_is_arch(const char *text);
 /* Where `word` is in the list, or the list's count. */
 size_t word_index(struct strings list, const char *word);
 

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "cache/key.h"
 #include "farm/api/api.h"
+#include "farm/spec/words.h"
 #include "farm/sweep/state.h"
 
 struct program sweep_program(kfarm_farm *farm, const struct program *program, struct arena *arena) {
@@ -30,12 +31,6 @@ bool sweep_layers(kfarm_farm *farm, struct arena *arena, struct strings *layers,
     return dir != NULL;
 }
 
-static bool is_arch(const char *name) {
-    size_t digits = text_starts_with(name, "sm_") ? strspn(name + 3, "0123456789") : 0;
-    const char *suffix = digits ? name + 3 + digits : "?";
-    return !*suffix || strcmp(suffix, "a") == 0 || strcmp(suffix, "f") == 0;
-}
-
 bool sweep_archs(kfarm_farm *farm, const char *list, struct arena *arena, struct strings *archs,
                  struct error *error) {
     struct strings given = list ? text_split(arena, list, ", ") : farm_settings(farm)->arch;
@@ -44,7 +39,7 @@ bool sweep_archs(kfarm_farm *farm, const char *list, struct arena *arena, struct
         given = (struct strings){&gpu, 1};
     *archs = (struct strings){0};
     for (size_t i = 0; i < given.count; i++) {
-        if (!is_arch(given.items[i]))
+        if (!word_is_arch(given.items[i]))
             return error_set(error, ERROR_INPUT, "\"%s\" is not an architecture such as sm_90",
                              given.items[i]);
         if (!strings_contain(*archs, given.items[i]))

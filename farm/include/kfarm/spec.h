@@ -26,6 +26,8 @@ KFARM_API void kfarm_spec_free(kfarm_spec *spec);
 /* These strings, and those in the values below, live as long as the spec. */
 KFARM_API const char *kfarm_spec_path(const kfarm_spec *spec);   /* as given, or "<memory>" */
 KFARM_API const char *kfarm_spec_kernel(const kfarm_spec *spec); /* as written */
+/* Whether it is a module, which nvcc builds. Its name then stands for the kernel's. */
+KFARM_API bool kfarm_spec_is_module(const kfarm_spec *spec);
 
 KFARM_API size_t kfarm_spec_point_count(const kfarm_spec *spec);
 KFARM_API size_t kfarm_spec_problem_count(const kfarm_spec *spec);

@@ -1,0 +1,35 @@
+/* A module: several sources that nvcc and the host compiler make into one library. All pointers are
+ * borrowed. See docs/modules.md. */
+#ifndef PROTOCOL_MODULE_H
+#define PROTOCOL_MODULE_H
+
+#include "protocol/pack.h"
+#include "protocol/unpack.h"
+
+enum language { LANGUAGE_CUDA, LANGUAGE_CXX, LANGUAGE_C };
+enum preset { PRESET_RELEASE, PRESET_LINE_INFO, PRESET_DEBUG };
+
+/* Named from one of its program's folders, so that a move changes no key. */
+struct module_source {
+    size_t root; /* 0 is the program's `dir`, and 1 the first of its `includes` */
+    const char *name;
+    enum language language;
+};
+
+/* The program's `includes` are the include folders, then the folders of the sources that were given
+ * by absolute paths, which are not searched. */
+struct module {
+    const struct module_source *sources;
+    size_t source_count, include_count;
+    struct strings cxx_flags, cuda_flags, link_flags;
+    bool device_link;
+    enum preset preset;
+};
+
+/* As the member "module" of the open map. */
+void module_pack(struct pack *pack, const struct module *module);
+/* Gives null if there is no such member. `folder_count` is that of the program's `includes`. */
+bool module_unpack(const msgpack_object *map, size_t folder_count, struct arena *arena,
+                   const struct module **module);
+
+#endif
