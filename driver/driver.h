@@ -12,9 +12,13 @@ enum {
     CU_INVALID_VALUE = 1,
     CU_OUT_OF_MEMORY = 2,
     CU_HOST_MEMORY_MAPPED = 2,
+    CU_CAPTURE_THREAD_LOCAL = 1,
     CU_CAPTURE_RELAXED = 2,
     CU_LAUNCH_CLUSTER_SIZE = 4,
     CU_PORTABLE_CLUSTER_BLOCKS = 8,
+    CU_POOL_PINNED = 1,
+    CU_POOL_ON_DEVICE = 1,
+    CU_POOL_RELEASE_THRESHOLD = 4,
 };
 
 enum cu_device_attribute {
@@ -53,6 +57,11 @@ struct cu_launch {
     unsigned attribute_count;
 };
 
+struct cu_pool {
+    int kind, handle_kinds, place, device;
+    uint64_t reserved[9];
+};
+
 /* X(name, the suffix of its symbol, whether a CUDA 12.0 driver lacks it, parameters...) */
 #define DRIVER_FUNCTIONS(X)                                                                        \
     X(cuInit, , false, unsigned flags)                                                             \
@@ -67,10 +76,17 @@ struct cu_launch {
     X(cuDevicePrimaryCtxRetain, , false, void **context, int device)                               \
     X(cuCtxSetCurrent, , false, void *context)                                                     \
     X(cuCtxGetCurrent, , false, void **context)                                                    \
+    X(cuCtxGetDevice, , false, int *device)                                                        \
+    X(cuCtxSynchronize, , false, void)                                                             \
     X(cuDevicePrimaryCtxRelease, _v2, false, int device)                                           \
     X(cuMemGetInfo, _v2, false, size_t *free_bytes, size_t *total_bytes)                           \
     X(cuMemAlloc, _v2, false, uint64_t *address, size_t bytes)                                     \
     X(cuMemFree, _v2, false, uint64_t address)                                                     \
+    X(cuMemPoolCreate, , false, void **pool, const struct cu_pool *properties)                     \
+    X(cuMemPoolSetAttribute, , false, void *pool, int attribute, void *value)                      \
+    X(cuMemPoolDestroy, , false, void *pool)                                                       \
+    X(cuMemAllocFromPoolAsync, , false, uint64_t *address, size_t bytes, void *pool, void *stream) \
+    X(cuMemFreeAsync, , false, uint64_t address, void *stream)                                     \
     X(cuMemHostAlloc, , false, void **memory, size_t bytes, unsigned flags)                        \
     X(cuMemHostGetDevicePointer, _v2, false, uint64_t *address, void *memory, unsigned flags)      \
     X(cuMemsetD8Async, , false, uint64_t to, unsigned char byte, size_t bytes, void *stream)       \
@@ -92,6 +108,7 @@ struct cu_launch {
     X(cuStreamBeginCapture, _v2, false, void *stream, int mode)                                    \
     X(cuStreamEndCapture, , false, void *stream, void **graph)                                     \
     X(cuGraphInstantiateWithFlags, , false, void **ready, void *graph, unsigned long long flags)   \
+    X(cuGraphGetNodes, , false, void *graph, void **nodes, size_t *count)                          \
     X(cuGraphLaunch, , false, void *ready, void *stream)                                           \
     X(cuGraphExecDestroy, , false, void *ready)                                                    \
     X(cuGraphDestroy, , false, void *graph)                                                        \
@@ -114,5 +131,10 @@ bool driver_load(struct error *error);
 int driver_load_function(const void *image, size_t size, const char *symbol, void **module,
                          void **function);
 const char *driver_explain(int result);
+
+/* A device address as the CUDA runtime writes it. */
+static inline void *driver_pointer(uint64_t address) {
+    return (void *)address; /* NOLINT(performance-no-int-to-ptr) */
+}
 
 #endif

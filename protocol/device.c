@@ -7,7 +7,7 @@ static const char *const fills[] = {"none", "constant", "uniform", "normal", "io
 static const char *const methods[] = {"each", "sum"};
 static const char *const modes[TIMING_MODE_COUNT] = {"cold", "warm", "graph"};
 static const char *const verdicts[VERDICT_COUNT] = {
-    "ok", "unchecked", "wrong", "fault", "launch_error", "bad_input", "no_artifact"};
+    "ok", "unchecked", "wrong", "fault", "launch_error", "bad_input", "no_artifact", "unsupported"};
 
 const char *timing_mode_name(enum timing_mode mode) {
     return modes[mode];
@@ -49,6 +49,8 @@ void launch_arg_pack(struct pack *pack, const char *key, const struct launch_arg
         pack_text(pack, "name", arg->tensor.name);
         pack_text(pack, "dtype", dtype_info(arg->tensor.dtype)->name);
         value_pack(pack, "value", arg->value);
+        if (arg->has_reference_value)
+            value_pack(pack, "reference_value", arg->reference_value);
     } else {
         tensor_pack(pack, "tensor", &arg->tensor);
         pack_text(pack, "role", roles[arg->role]);
@@ -81,7 +83,10 @@ static bool arg_unpack(const msgpack_object *map, struct arena *arena, struct la
                fill_unpack(unpack_find(map, "fill"), arena, &arg->fill) &&
                fill_unpack(unpack_find(map, "expected"), arena, &arg->expected);
     arg->tensor.name = unpack_text(map, "name", arena, "");
+    const msgpack_object *theirs = unpack_find(map, "reference_value");
+    arg->has_reference_value = theirs != NULL;
     return dtype_parse(unpack_text(map, "dtype", arena, ""), &arg->tensor.dtype) &&
+           (!theirs || value_unpack(theirs, arena, &arg->reference_value)) &&
            value_unpack(unpack_find(map, "value"), arena, &arg->value);
 }
 
@@ -194,6 +199,8 @@ static void fields_unpack(const msgpack_object *map, const struct int_field *fie
 void device_request_pack(struct pack *pack, const struct device_request *request) {
     fields_pack(pack, request_fields, request);
     pack_bool(pack, "bare", request->bare);
+    if (request->library_roots.count)
+        pack_strings(pack, "library_roots", request->library_roots);
     pack_text(pack, "mode", modes[request->plan.mode]);
     fields_pack(pack, plan_fields, &request->plan);
     pack_array(pack, "candidates");
@@ -225,6 +232,7 @@ bool device_request_unpack(const msgpack_object *map, struct arena *arena,
                                        .candidate_count = list.size,
                                        .reference = kernel_unpack(reference, arena),
                                        .bare = unpack_bool(map, "bare", false),
+                                       .library_roots = unpack_strings(map, "library_roots", arena),
                                        .plan.mode = (enum timing_mode)mode};
     fields_unpack(map, request_fields, request);
     fields_unpack(map, plan_fields, &request->plan);
@@ -243,6 +251,7 @@ void device_reply_pack(struct pack *pack, const struct device_reply *reply) {
     pack_text(pack, "message", reply->message ? reply->message : "");
     pack_text(pack, "argument", reply->argument);
     pack_bool(pack, "of_reference", reply->of_reference);
+    pack_bool(pack, "last", reply->last);
     fields_pack(pack, reply_fields, reply);
     pack_float(pack, "launch_us", reply->launch_us);
     pack_float(pack, "tick_us", reply->tick_us);
@@ -287,6 +296,7 @@ bool device_reply_unpack(const msgpack_object *map, struct arena *arena,
         .message = unpack_text(map, "message", arena, ""),
         .argument = unpack_text(map, "argument", arena, NULL),
         .of_reference = unpack_bool(map, "of_reference", false),
+        .last = unpack_bool(map, "last", false),
         .mismatch = {unpack_int(mismatch, "count", 0), unpack_int(mismatch, "index", 0),
                      unpack_float(mismatch, "got", 0), unpack_float(mismatch, "expected", 0)},
         .launch_us = unpack_float(map, "launch_us", 0),

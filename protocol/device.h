@@ -2,8 +2,9 @@
  *
  * Requests are stateless: each carries its whole set-up, and a worker keeps modules, tensors and
  * reference outputs only as a cache, so a new worker simply carries on. A worker serves one GPU.
- * An `error` reply (ERROR_MACHINE) means that there is no driver, no such GPU, or that the clocks
- * cannot be locked; all that concerns one config is a verdict. Hangs are left to the caller's
+ * An `error` reply (ERROR_MACHINE) means that there is no driver, no such GPU, that the clocks
+ * cannot be locked, or that a module needs what this machine lacks; all that concerns one config
+ * is a verdict. Hangs are left to the caller's
  * timeout, which must allow for the context (seconds) and, once per problem, the reference.
  *
  * Every `pack` adds members to an open map. All pointers are borrowed; after `unpack`, from the
@@ -27,7 +28,9 @@
 #define DEVICE_TIME "device_time"
 
 enum { DEVICE_MAX_SAMPLES = 100000, DEVICE_MAX_CANDIDATES = 1024 };
+enum { DEVICE_MAX_LIBRARIES = 96 }; /* distinct modules in one request */
 
+/* Or a module, whose entry is its `symbol` and whose launch has no shape. */
 struct device_kernel {
     const char *artifact; /* an absolute path */
     const char *symbol;   /* null: the artifact's own */
@@ -76,6 +79,7 @@ struct device_request {
      * which would hide stray accesses from it, and outputs are not compared. */
     bool bare;
     struct timing_plan plan;
+    struct strings library_roots; /* where to look first for the libraries that a module needs */
 };
 
 enum verdict {
@@ -88,6 +92,7 @@ enum verdict {
      * or the reference cannot run. The worker retires if the reference faulted. */
     VERDICT_BAD_INPUT,
     VERDICT_NO_ARTIFACT, /* missing or damaged; build it again and repeat the request */
+    VERDICT_UNSUPPORTED, /* a module's entry says that the config does not apply */
     VERDICT_COUNT,
 };
 
@@ -124,6 +129,7 @@ struct device_reply {
     size_t samples_count;
     double tick_us; /* the timer's step */
     struct clock_report clocks;
+    bool last; /* the worker retires, so the next request goes to a new one */
 };
 
 struct device_info {

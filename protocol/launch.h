@@ -40,7 +40,20 @@ struct launch_arg {
     struct fill expected;
     enum check_method method;
     double atol, rtol; /* negative: the default for the dtype */
+    /* For a scalar that carries a module's `runtime` param. The reference gets `reference_value`
+     * from every config, so that it runs once for them all. */
+    bool has_reference_value;
+    struct value reference_value;
 };
+
+/* The argument as the reference gets it. */
+static inline struct launch_arg launch_arg_for_reference(const struct launch_arg *arg) {
+    struct launch_arg theirs = *arg;
+    if (arg->has_reference_value)
+        theirs.value = arg->reference_value;
+    theirs.has_reference_value = false;
+    return theirs;
+}
 
 struct launch_shape {
     int64_t grid[3], block[3]; /* the grid counts blocks */

@@ -117,13 +117,13 @@ kfarm_status kfarm_kernel_launch(kfarm_kernel *kernel, const kfarm_shape *shape,
         return KFARM_OK;
 
     const kfarm_kernel_options *options = &kernel->options;
-    void *previous = loaded_enter(kernel);
+    void *previous = context_enter(kernel->info.context);
     opt_in(kernel, &launch);
     if (options->before_launch)
         options->before_launch(options->user, &kernel->info, &given, stream);
     int result = driver.cuLaunchKernelEx(&launch, kernel->info.function, args, NULL);
     if (options->after_launch)
         options->after_launch(options->user, &kernel->info, &given, stream);
-    loaded_leave(kernel, previous);
+    context_leave(kernel->info.context, previous);
     return result ? refuse(kernel, &launch, result) : KFARM_OK;
 }

@@ -6,26 +6,6 @@
 #include "cache/artifact.h"
 #include "farm/api/api.h"
 
-static bool find_context(kfarm_kernel *kernel, struct error *error) {
-    void **context = &kernel->info.context;
-    if (!kernel->options.use_device)
-        return (!driver.cuCtxGetCurrent(context) && *context) ||
-               error_set(error, ERROR_INPUT,
-                         "no CUDA context is current on this thread: make one current, as "
-                         "cudaSetDevice does, or set use_device");
-    int ordinal = kernel->options.device, count = 0, device;
-    driver.cuDeviceGetCount(&count);
-    if (ordinal < 0 || ordinal >= count || driver.cuDeviceGet(&device, ordinal))
-        return error_set(error, ERROR_INPUT, "there is no device %d: this machine has %d", ordinal,
-                         count);
-    int result = driver.cuDevicePrimaryCtxRetain(context, device);
-    if (result)
-        return error_set(error, ERROR_MACHINE, "cannot use device %d: %s", ordinal,
-                         driver_explain(result));
-    kernel->device = device;
-    return true;
-}
-
 static int64_t attribute_of(void *function, int attribute) {
     int value = 0;
     driver.cuFuncGetAttribute(&value, attribute, function);
@@ -46,7 +26,7 @@ static void read_params(kfarm_kernel *kernel) {
 
 static bool load_image(kfarm_kernel *kernel, struct bytes image, struct error *error) {
     kfarm_kernel_info *info = &kernel->info;
-    void *previous = loaded_enter(kernel), *module = NULL;
+    void *previous = context_enter(kernel->info.context), *module = NULL;
     int result =
         driver_load_function(image.data, image.size, info->symbol, &module, &info->function);
     if (!result) {
@@ -57,7 +37,7 @@ static bool load_image(kfarm_kernel *kernel, struct bytes image, struct error *e
         if (driver.cuFuncGetParamInfo && !kernel->options.no_check)
             read_params(kernel);
     }
-    loaded_leave(kernel, previous);
+    context_leave(kernel->info.context, previous);
     return !result || error_set(error, ERROR_FAILED, "cannot load %s, built for %s, from %s: %s",
                                 info->symbol, info->arch, info->artifact, driver_explain(result));
 }
@@ -68,11 +48,15 @@ static bool load(kfarm_kernel *kernel, const char *path, struct buf *storage, st
         return false;
     if (artifact.rejected)
         return error_set(error, ERROR_INPUT, "%s holds a compile error and no kernel", path);
+    if (artifact.is_module)
+        return error_set(error, ERROR_INPUT,
+                         "%s holds a module and no kernel: load it with kfarm_module_load", path);
     const char *symbol = kernel->options.symbol;
     kernel->info.artifact = arena_strdup(&kernel->arena, path);
     kernel->info.symbol = symbol ? arena_strdup(&kernel->arena, symbol) : artifact.symbol;
     kernel->info.arch = artifact.arch;
-    return driver_load(error) && find_context(kernel, error) &&
+    return context_find(kernel->options.use_device, kernel->options.device, &kernel->info.context,
+                        &kernel->device, error) &&
            load_image(kernel, artifact.image, error);
 }
 
@@ -115,9 +99,9 @@ void kfarm_kernel_free(kfarm_kernel *kernel) {
     if (!kernel || kernel->owner != getpid()) /* a forked child must not call the driver */
         return;
     if (kernel->info.module) {
-        void *previous = loaded_enter(kernel);
+        void *previous = context_enter(kernel->info.context);
         driver.cuModuleUnload(kernel->info.module);
-        loaded_leave(kernel, previous);
+        context_leave(kernel->info.context, previous);
     }
     if (kernel->device >= 0)
         driver.cuDevicePrimaryCtxRelease(kernel->device);

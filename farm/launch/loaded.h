@@ -7,7 +7,7 @@
 #include <sys/types.h>
 
 #include "base/arena.h"
-#include "driver/driver.h"
+#include "farm/launch/context.h"
 #include "kfarm.h"
 
 struct kfarm_kernel {
@@ -21,19 +21,5 @@ struct kfarm_kernel {
     atomic_uint opted_shared_bytes;
     atomic_bool opted_large_clusters;
 };
-
-/* Makes the kernel's context current, and returns the one to give loaded_leave. */
-static inline void *loaded_enter(const kfarm_kernel *kernel) {
-    void *previous = NULL;
-    driver.cuCtxGetCurrent(&previous);
-    if (previous != kernel->info.context)
-        driver.cuCtxSetCurrent(kernel->info.context);
-    return previous;
-}
-
-static inline void loaded_leave(const kfarm_kernel *kernel, void *previous) {
-    if (previous != kernel->info.context)
-        driver.cuCtxSetCurrent(previous);
-}
 
 #endif

@@ -111,8 +111,13 @@ bool gpu_describe(struct gpu *gpu, struct arena *arena, struct device_info *info
 bool gpu_call(struct gpu *gpu, const char *type, const struct device_request *request,
               int64_t timeout_ms, struct arena *arena, struct gpu_answer *answer,
               struct error *error) {
+    const struct settings *settings = farm_settings(gpu->farm);
+    struct device_request whole = *request;
+    whole.library_roots =
+        strings_concat(arena, (struct strings){&settings->cuda_home, settings->cuda_home != NULL},
+                       settings->cuda_search);
     struct exchange exchange = {
-        .job = {.type = type, .timeout_ms = timeout_ms}, .request = request, .arena = arena};
+        .job = {.type = type, .timeout_ms = timeout_ms}, .request = &whole, .arena = arena};
     bool ok = perform(gpu, &exchange, error);
     *answer = exchange.answer;
     return ok;

@@ -3,13 +3,18 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "farm/spec/runtime.h"
 #include "farm/tune/tuning.h"
 
 enum {
     ATTEMPTS = 3,
     REFUSALS = 3, /* with no launch between them, these show a mistake in the spec */
     PREPARE_LEAST_MS = 30000,
-    PREPARE_HANGS = 12, /* a reference is slow by nature, so it gets this many hang limits */
+    PREPARE_HANGS = 12,     /* a reference is slow by nature, so it gets this many hang limits */
+    MODULE_CHECK_HANGS = 3, /* a module is loaded, and then run twice */
+    /* For a heat's time limit: generous guesses at a module's host code. */
+    MODULE_LOAD_MS = 500,
+    MODULE_CALL_US = 2000,
 };
 
 void measure_fail(struct trial *trial, kfarm_outcome outcome, const char *message) {
@@ -36,6 +41,8 @@ bool measure_candidate(kfarm_tuning *tuning, const struct entry *entry, struct a
         for (size_t i = 0; i < launch->arg_count; i++)
             args[i].expected = (struct fill){0};
         launch->args = args;
+    } else {
+        spec_share_reference(tuning->spec, entry->built.point, arena, launch);
     }
     return true;
 }
@@ -104,10 +111,10 @@ static bool send_once(kfarm_tuning *tuning, struct turn *turn) {
                        &turn->answer, &tuning->error);
     trace(tuning, turn, started_us);
     hooks_call(tuning, options->after_launch, turn->trials, hooked);
-    if (ok && turn->answer.reply.verdict == VERDICT_FAULT) {
+    bool faulted = ok && turn->answer.reply.verdict == VERDICT_FAULT;
+    if (faulted || (ok && turn->answer.reply.last))
         tuning->prepared = (struct digest){0};
-        tuning->counts.restarts++;
-    }
+    tuning->counts.restarts += faulted;
     return ok;
 }
 
@@ -133,8 +140,10 @@ static bool digest_arguments(kfarm_tuning *tuning, const struct entry *entry, st
     bool ok = measure_candidate(tuning, entry, &arena, &candidate);
     if (ok) {
         struct buf bytes = {0};
-        candidate.launch.shape = (struct launch_shape){0};
-        launch_pack(&(struct pack){.out = &bytes}, NULL, &candidate.launch);
+        for (size_t i = 0; i < candidate.launch.arg_count; i++) {
+            struct launch_arg shared = launch_arg_for_reference(&candidate.launch.args[i]);
+            launch_arg_pack(&(struct pack){.out = &bytes}, NULL, &shared);
+        }
         buf_append(&bytes, &entry->problem->index, sizeof entry->problem->index);
         *out = digest_of(bytes.data, bytes.size);
         buf_free(&bytes);
@@ -165,6 +174,9 @@ bool measure_prepare(kfarm_tuning *tuning, const struct entry *entry, bool with_
                        "%s: the tensors and the reference's outputs were not ready in %.0f s; "
                        "a longer hang limit allows more",
                        kfarm_spec_path(tuning->spec), turn.timeout_ms / 1000);
+    else if (ok && turn.answer.end == GPU_DIED && with_reference && spec_is_module(tuning->spec))
+        ok = error_set(&tuning->error, ERROR_INPUT, "%s: the reference cannot be run: %s",
+                       kfarm_spec_path(tuning->spec), turn.answer.reply.message);
     else if (ok && turn.answer.end == GPU_DIED)
         ok = error_set(&tuning->error, ERROR_FAILED, "the timing worker dies as it starts: %s",
                        turn.answer.reply.message);
@@ -193,6 +205,7 @@ static void blame(kfarm_tuning *tuning, struct trial *trial, const struct gpu_an
         [VERDICT_LAUNCH_ERROR] = KFARM_OUTCOME_LAUNCH_ERROR,
         [VERDICT_BAD_INPUT] = KFARM_OUTCOME_LAUNCH_ERROR,
         [VERDICT_NO_ARTIFACT] = KFARM_OUTCOME_MISSING,
+        [VERDICT_UNSUPPORTED] = KFARM_OUTCOME_PRUNED,
     };
     struct arena *arena = &tuning->arena;
     const struct device_reply *reply = &answer->reply;
@@ -221,11 +234,12 @@ static bool count_refusal(kfarm_tuning *tuning, const struct turn *turn) {
 }
 
 bool measure_check(kfarm_tuning *tuning, struct trial *trial) {
+    int hangs = spec_is_module(tuning->spec) ? MODULE_CHECK_HANGS : 1;
     struct turn turn = {.type = DEVICE_CHECK,
                         .trials = &trial,
                         .count = 1,
                         .with_reference = true,
-                        .timeout_ms = tuning->options.hang_ms};
+                        .timeout_ms = hangs * tuning->options.hang_ms};
     bool ok = take_turn(tuning, &turn) && count_refusal(tuning, &turn);
     if (ok && turn.answer.reply.verdict > VERDICT_UNCHECKED)
         blame(tuning, trial, &turn.answer);
@@ -243,7 +257,12 @@ static double heat_timeout_ms(const kfarm_tuning *tuning, const struct turn *tur
         const struct trial *trial = turn->trials[i];
         round_us += overhead_us + 4 * fmax(trial->rough_us, runner_median(&trial->runner));
     }
-    return tuning->options.hang_ms + round_us * (double)(turn->samples + 2) / 1000;
+    double limit_ms = tuning->options.hang_ms;
+    if (spec_is_module(tuning->spec)) { /* a new worker loads them all again */
+        limit_ms = MODULE_CHECK_HANGS * limit_ms + MODULE_LOAD_MS * (double)turn->count;
+        round_us += MODULE_CALL_US * (double)turn->count;
+    }
+    return limit_ms + round_us * (double)(turn->samples + 2) / 1000;
 }
 
 static bool keep_samples(kfarm_tuning *tuning, const struct turn *turn) {
@@ -302,9 +321,7 @@ static enum heat_end try_apart(kfarm_tuning *tuning, struct trial **trials, size
     return end;
 }
 
-bool measure_heat(kfarm_tuning *tuning, struct trial **trials, size_t count, size_t samples) {
-    if (tuning->options.timer)
-        return hooks_time(tuning, trials, count, samples);
+static bool run_heat(kfarm_tuning *tuning, struct trial **trials, size_t count, size_t samples) {
     for (int attempt = 1;; attempt++) {
         enum heat_end end = try_heat(tuning, trials, count, samples, true);
         if (end == HEAT_UNEXPLAINED)
@@ -317,4 +334,30 @@ bool measure_heat(kfarm_tuning *tuning, struct trial **trials, size_t count, siz
             return true;
         }
     }
+}
+
+/* How many of the trials, from the first on, one worker can hold at once. */
+static size_t count_loadable(const kfarm_tuning *tuning, struct trial **trials, size_t count) {
+    if (!spec_is_module(tuning->spec))
+        return count;
+    struct map binaries = {0};
+    size_t taken = 0;
+    for (; taken < count; taken++) {
+        map_add_text(&binaries, trials[taken]->entry->built.binary);
+        if (binaries.entries.count > DEVICE_MAX_LIBRARIES)
+            break;
+    }
+    map_free(&binaries);
+    return taken;
+}
+
+bool measure_heat(kfarm_tuning *tuning, struct trial **trials, size_t count, size_t samples) {
+    if (tuning->options.timer)
+        return hooks_time(tuning, trials, count, samples);
+    for (size_t part; count; trials += part, count -= part) {
+        part = count_loadable(tuning, trials, count);
+        if (!run_heat(tuning, trials, part, samples))
+            return false;
+    }
+    return true;
 }

@@ -132,8 +132,9 @@ bool stored_key(kfarm_tuning *tuning, const struct entry *entry, const struct la
 }
 
 /* A crash of the worker says nothing lasting of the config. */
-static const kfarm_outcome lasting[] = {KFARM_OUTCOME_OK, KFARM_OUTCOME_WRONG, KFARM_OUTCOME_FAULT,
-                                        KFARM_OUTCOME_LAUNCH_ERROR, KFARM_OUTCOME_TIMEOUT};
+static const kfarm_outcome lasting[] = {KFARM_OUTCOME_OK,      KFARM_OUTCOME_WRONG,
+                                        KFARM_OUTCOME_FAULT,   KFARM_OUTCOME_LAUNCH_ERROR,
+                                        KFARM_OUTCOME_TIMEOUT, KFARM_OUTCOME_PRUNED};
 
 static kfarm_outcome read_outcome(const kfarm_tuning *tuning, const msgpack_object *map) {
     if (unpack_is(map, "status", kfarm_outcome_name(KFARM_OUTCOME_TIMEOUT)) &&

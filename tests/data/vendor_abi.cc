@@ -40,6 +40,7 @@ DRIVER_FUNCTIONS(X) // CUDA 13 renames cuEventElapsedTime, and its driver keeps 
 #undef X
 #define X(name, ...) static_assert(agree((int (*)(__VA_ARGS__)) nullptr, &::name), #name);
 NVML_FUNCTIONS(X)
+NVML_OPTIONAL_FUNCTIONS(X)
 } // namespace ours
 
 #define SAME(our, their) static_assert((long)ours::our == (long)(their), #our)
@@ -47,6 +48,10 @@ SAME(CU_INVALID_VALUE, CUDA_ERROR_INVALID_VALUE);
 SAME(CU_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY);
 SAME(CU_HOST_MEMORY_MAPPED, CU_MEMHOSTALLOC_DEVICEMAP);
 SAME(CU_CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED);
+SAME(CU_CAPTURE_THREAD_LOCAL, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+SAME(CU_POOL_PINNED, CU_MEM_ALLOCATION_TYPE_PINNED);
+SAME(CU_POOL_ON_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE);
+SAME(CU_POOL_RELEASE_THRESHOLD, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
 SAME(CU_LAUNCH_CLUSTER_SIZE, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
 
 #define DEVICE(our, their) SAME(CU_DEVICE_##our, CU_DEVICE_ATTRIBUTE_##their)
@@ -83,4 +88,7 @@ PLACE(cu_launch, shared_bytes, CUlaunchConfig, sharedMemBytes);
 PLACE(cu_launch, stream, CUlaunchConfig, hStream);
 PLACE(cu_launch, attributes, CUlaunchConfig, attrs);
 PLACE(cu_launch, attribute_count, CUlaunchConfig, numAttrs);
+static_assert(sizeof(ours::cu_pool) == sizeof(CUmemPoolProps));
+PLACE(cu_pool, place, CUmemPoolProps, location.type);
+PLACE(cu_pool, device, CUmemPoolProps, location.id);
 PLACE(nvml_memory, free, nvmlMemory_t, free);

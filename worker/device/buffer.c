@@ -139,6 +139,12 @@ void buffer_queue_scan(const struct buffer *buffer, struct tally *result) {
     gpu_queue_words(pass);
 }
 
+void buffer_queue_checksum(const struct buffer *buffer, struct tally *result) {
+    struct word_pass pass = words_of(buffer);
+    pass.tally = gpu_tally(result);
+    gpu_queue_words(pass);
+}
+
 const char *buffer_damage(const struct buffer *buffer, const struct tally *scan,
                           struct arena *arena) {
     if (!scan->count)

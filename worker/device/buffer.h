@@ -37,6 +37,8 @@ struct element_pass buffer_pass(const struct buffer *buffer, enum pass_kind kind
                                 const struct buffer *other);
 /* Queues a scan. It destroys the elements of an unsealed buffer that has gaps. */
 void buffer_queue_scan(const struct buffer *buffer, struct tally *result);
+/* Queues a scan that gives the `checksum` of what it holds now, and destroys nothing. */
+void buffer_queue_checksum(const struct buffer *buffer, struct tally *result);
 /* What a scan found, or null if the buffer is whole. */
 const char *buffer_damage(const struct buffer *buffer, const struct tally *scan,
                           struct arena *arena);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "worker/device/audit.h"
 #include "worker/device/number.h"
 #include "worker/device/reference.h"
 
@@ -110,6 +111,27 @@ bool check_prepare(struct task *task, const struct candidate *candidate) {
     return prepare(task, &candidate->launch, &(struct trial){0});
 }
 
+/* Runs what the entry queues on the call's stream, and nothing else, and judges that too. */
+static bool check_stream(struct task *task, const struct trial *trial) {
+    void *graph = audit_capture(task, trial);
+    if (!graph)
+        return false;
+    queue_poison(trial);
+    trial_queue_restore(trial);
+    gpu_start_timer(0);
+    gpu_note(driver.cuGraphLaunch(graph, gpu.stream));
+    gpu_stop_timer(0);
+    bool ok = compare_outputs(task, trial) && trial_inspect(task, trial);
+    driver.cuGraphExecDestroy(graph);
+    if (!ok && task->reply.verdict == VERDICT_WRONG)
+        task->reply.message = arena_printf(
+            task->arena,
+            "%s, on a second call that ran only the work on the call's stream, with garbage in the "
+            "workspace",
+            task->reply.message);
+    return ok;
+}
+
 bool check_candidate(struct task *task, const struct candidate *candidate) {
     struct trial trial = {0};
     if (!trial_load(task, &candidate->kernel, &candidate->launch, &trial) ||
@@ -117,5 +139,6 @@ bool check_candidate(struct task *task, const struct candidate *candidate) {
         return false;
     queue_poison(&trial);
     return trial_run_once(task, &trial) && compare_outputs(task, &trial) &&
-           trial_inspect(task, &trial);
+           trial_inspect(task, &trial) &&
+           (!trial.call || task->request->bare || check_stream(task, &trial));
 }

@@ -1,5 +1,6 @@
 #include "worker/device/device.h"
 
+#include "driver/library.h"
 #include "worker/device/buffer.h"
 #include "worker/device/check.h"
 #include "worker/device/clocks.h"
@@ -8,6 +9,9 @@
 
 /* The stock may hold this fraction of the GPU's memory for problems that may come back. */
 enum { STOCK_SHARE_DIVISOR = 4 };
+/* Libraries are never unloaded, and each holds a descriptor, GPU memory and, with a CUDA runtime of
+ * its own, some of the process's 1,024 thread keys. So a worker with this many retires. */
+enum { MOST_LIBRARIES = DEVICE_MAX_LIBRARIES + 32 };
 
 static bool begin(struct call *call, struct device_request *request, struct error *error) {
     if (!device_request_unpack(call->request, call->arena, request))
@@ -28,6 +32,10 @@ bool device_handle_info(struct call *call, struct error *error) {
     return true;
 }
 
+static bool prepare(struct task *task) {
+    return !task->request->candidate_count || check_prepare(task, task->request->candidates);
+}
+
 static bool serve(struct call *call, bool (*work)(struct task *task), size_t least_candidates,
                   struct error *error) {
     struct device_request request;
@@ -41,15 +49,14 @@ static bool serve(struct call *call, bool (*work)(struct task *task), size_t lea
         buffer_distrust_all();
     /* A fault can first show as some other call's error. */
     if (!task.reply.of_reference)
-        gpu_wait(&task);
+        gpu_wait_for_all(&task);
     timing_note_activity();
-    call->retire = gpu.failure != 0;
+    bool is_full = work != prepare && library_count() >= MOST_LIBRARIES;
+    call->retire = task.reply.last = gpu.failure != 0 || is_full;
+    if (task.error.kind)
+        return error_set(error, task.error.kind, "%s", task.error.message);
     device_reply_pack(call->reply, &task.reply);
     return true;
-}
-
-static bool prepare(struct task *task) {
-    return !task->request->candidate_count || check_prepare(task, task->request->candidates);
 }
 
 static bool check(struct task *task) {

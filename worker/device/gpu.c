@@ -29,7 +29,7 @@ struct gpu gpu;
 static struct {
     int64_t ordinal;
     int device;
-    void *context, *module, *helpers[HELPER_COUNT], *events[GPU_TIMERS][2];
+    void *module, *helpers[HELPER_COUNT], *events[GPU_TIMERS][2];
     struct mailbox *mailbox;
     uint64_t mailbox_address, tallies;
     struct tally *tally_results[GPU_TALLIES];
@@ -95,7 +95,7 @@ static void describe(int device_count) {
 bool gpu_find(int64_t ordinal, struct error *error) {
     if (gpu.info.name && ordinal == own.ordinal)
         return true;
-    if (own.context)
+    if (gpu.context)
         return error_set(error, ERROR_FAILED, "this worker serves GPU %" PRId64, own.ordinal);
     if (!driver_load(error))
         return false;
@@ -112,7 +112,7 @@ bool gpu_find(int64_t ordinal, struct error *error) {
 bool gpu_make_context(int64_t ordinal, struct error *error) {
     if (!gpu_find(ordinal, error))
         return false;
-    if (own.context)
+    if (gpu.context)
         return true;
     void *context = NULL;
     int result = driver.cuDevicePrimaryCtxRetain(&context, own.device);
@@ -121,7 +121,7 @@ bool gpu_make_context(int64_t ordinal, struct error *error) {
     if (result)
         return error_set(error, ERROR_MACHINE, "cannot make a context on GPU %" PRId64 ": %s",
                          ordinal, driver_explain(result));
-    own.context = context;
+    gpu.context = context;
     return true;
 }
 
@@ -159,6 +159,11 @@ void gpu_note(int result) {
 bool gpu_wait(struct task *task) {
     gpu_note(driver.cuStreamSynchronize(gpu.stream));
     return !gpu.failure || task_fail(task, VERDICT_FAULT, NULL, "%s", driver_explain(gpu.failure));
+}
+
+bool gpu_wait_for_all(struct task *task) {
+    gpu_note(driver.cuCtxSynchronize());
+    return gpu_wait(task);
 }
 
 static void fetch_tallies(void) {

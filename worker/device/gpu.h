@@ -14,6 +14,7 @@ struct task {
     const struct device_request *request;
     struct device_reply reply;
     struct arena *arena;
+    struct error error; /* if its kind is set, it is sent in place of the reply */
 };
 
 /* Always false. The message is put after the argument's name, if there is one. */
@@ -24,7 +25,7 @@ void task_set_verdict(struct task *task, enum verdict verdict, const char *argum
 extern struct gpu {
     struct device_info info; /* but for what NVML adds */
     char bus_id[32];
-    void *stream;
+    void *context, *stream;
     int failure; /* the first error of queued work; the context cannot be trusted after one */
 } gpu;
 
@@ -36,6 +37,8 @@ bool gpu_load_helpers(int64_t ordinal, struct error *error);
 void gpu_note(int result);
 /* Waits for the stream. Fails as VERDICT_FAULT. */
 bool gpu_wait(struct task *task);
+/* The same for every stream, since a module's host code may have used any. */
+bool gpu_wait_for_all(struct task *task);
 
 /* A pass adds its findings to the tally that it names, which gpu_tally has handed out zeroed.
  * gpu_collect waits, and then puts each where gpu_tally was told. */

@@ -47,8 +47,33 @@ static struct digest key_of(const struct digest *binary, const char *symbol) {
 
 static void destroy(struct stock_item *item) {
     struct kernel *kernel = (struct kernel *)item;
-    driver.cuModuleUnload(kernel->module);
+    if (kernel->module)
+        driver.cuModuleUnload(kernel->module);
     free(kernel);
+}
+
+static struct kernel *keep(struct kernel loaded) {
+    struct kernel *kernel = mem_zeroed(1, sizeof *kernel);
+    *kernel = loaded;
+    stock_add(&kernel->item);
+    return kernel;
+}
+
+static struct kernel *create_entry(struct task *task, const struct artifact *artifact,
+                                   const char *name, const struct digest *key) {
+    struct error error;
+    struct kernel loaded = {.item = {*key, 0, destroy, 0}};
+    loaded.library = library_load(artifact->image, &artifact->binary, gpu.context,
+                                  task->request->library_roots, &error);
+    if (!loaded.library)
+        error_format_prefix(&error, "cannot load the module");
+    else if ((loaded.entry = library_find_entry(loaded.library, name, &error)))
+        return keep(loaded);
+    if (error.kind == ERROR_MACHINE)
+        task->error = error;
+    task_set_verdict(task, error.kind == ERROR_INPUT ? VERDICT_BAD_INPUT : VERDICT_LAUNCH_ERROR,
+                     NULL, "%s", error.message);
+    return NULL;
 }
 
 static struct kernel *create(struct task *task, const struct artifact *artifact, const char *symbol,
@@ -66,10 +91,7 @@ static struct kernel *create(struct task *task, const struct artifact *artifact,
     driver.cuFuncGetAttribute(&loaded.registers, CU_FUNCTION_REGISTERS, loaded.function);
     driver.cuFuncGetAttribute(&loaded.static_shared_bytes, CU_FUNCTION_STATIC_SHARED_BYTES,
                               loaded.function);
-    struct kernel *kernel = mem_zeroed(1, sizeof *kernel);
-    *kernel = loaded;
-    stock_add(&kernel->item);
-    return kernel;
+    return keep(loaded);
 }
 
 static bool read_artifact(struct task *task, const struct device_kernel *wanted,
@@ -94,9 +116,9 @@ struct kernel *kernel_get(struct task *task, const struct device_kernel *wanted)
     if (!kernel && read_artifact(task, wanted, &storage, &artifact)) {
         key = key_of(&artifact.binary, wanted->symbol);
         kernel = (struct kernel *)stock_find(&key);
+        const char *symbol = wanted->symbol ? wanted->symbol : artifact.symbol;
         if (!kernel)
-            kernel =
-                create(task, &artifact, wanted->symbol ? wanted->symbol : artifact.symbol, &key);
+            kernel = (artifact.is_module ? create_entry : create)(task, &artifact, symbol, &key);
     }
     buf_free(&storage);
     return kernel;

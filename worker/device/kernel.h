@@ -1,12 +1,15 @@
-/* A kernel loaded from an artifact, and kept in the stock. */
+/* A kernel or a module's entry, loaded from an artifact, and kept in the stock. */
 #ifndef WORKER_DEVICE_KERNEL_H
 #define WORKER_DEVICE_KERNEL_H
 
+#include "driver/library.h"
 #include "worker/device/gpu.h"
 #include "worker/device/stock.h"
 
 struct kernel {
-    struct stock_item item; /* its key stands for the binary and the symbol */
+    struct stock_item item;        /* its key stands for the binary and the symbol */
+    const struct library *library; /* with `entry`, in place of all that follows */
+    kfarm_entry *entry;
     void *module, *function;
     int max_threads, registers, static_shared_bytes;
     int64_t dynamic_shared_bytes; /* the most that it has opted in to */

@@ -6,11 +6,12 @@
 #include "base/clock.h"
 #include "base/dynlib.h"
 
-enum { OBSERVATION_LIFE_MS = 25, NVML_NO_PERMISSION = 4 };
+enum { OBSERVATION_LIFE_MS = 25, NVML_NOT_SUPPORTED = 3, NVML_NO_PERMISSION = 4 };
 
 static struct nvml {
 #define X(name, ...) int (*name)(__VA_ARGS__); /* NOLINT(bugprone-macro-parentheses) */
     NVML_FUNCTIONS(X)
+    NVML_OPTIONAL_FUNCTIONS(X)
 #undef X
     const char *(*nvmlErrorString)(int result);
 } nvml;
@@ -18,6 +19,9 @@ static struct nvml {
 static const struct dynlib_symbol symbols[] = {
 #define X(name, ...) {#name, offsetof(struct nvml, name), false},
     NVML_FUNCTIONS(X) X(nvmlErrorString, int)
+#undef X
+#define X(name, ...) {#name, offsetof(struct nvml, name), true},
+        NVML_OPTIONAL_FUNCTIONS(X)
 #undef X
 };
 
@@ -75,8 +79,12 @@ void nvml_observe(struct clock_report *report, struct arena *arena) {
     if (clock_now_ms() >= expires_ms) {
         nvml.nvmlDeviceGetClockInfo(device, NVML_CLOCK_SM, &sm_mhz);
         nvml.nvmlDeviceGetClockInfo(device, NVML_CLOCK_MEMORY, &memory_mhz);
-        nvml.nvmlDeviceGetTemperature(device, 0, &celsius);
-        nvml.nvmlDeviceGetCurrentClocksThrottleReasons(device, &bits);
+        if (nvml.nvmlDeviceGetTemperature)
+            nvml.nvmlDeviceGetTemperature(device, 0, &celsius);
+        if (nvml.nvmlDeviceGetCurrentClocksEventReasons)
+            nvml.nvmlDeviceGetCurrentClocksEventReasons(device, &bits);
+        else if (nvml.nvmlDeviceGetCurrentClocksThrottleReasons)
+            nvml.nvmlDeviceGetCurrentClocksThrottleReasons(device, &bits);
         expires_ms = clock_now_ms() + OBSERVATION_LIFE_MS;
     }
     keep_lowest(&report->sm_mhz, sm_mhz);
@@ -91,13 +99,19 @@ void nvml_observe(struct clock_report *report, struct arena *arena) {
     }
 }
 
+static int find_default_clock(unsigned *mhz) {
+    int result = nvml.nvmlDeviceGetDefaultApplicationsClock
+                     ? nvml.nvmlDeviceGetDefaultApplicationsClock(device, NVML_CLOCK_SM, mhz)
+                     : NVML_NOT_SUPPORTED;
+    return result == NVML_NOT_SUPPORTED ? nvml.nvmlDeviceGetMaxClockInfo(device, NVML_CLOCK_SM, mhz)
+                                        : result;
+}
+
 bool nvml_lock(int64_t mhz, struct error *error) {
     if (mhz > 100000)
         return error_set(error, ERROR_MACHINE, "no GPU runs at %" PRId64 " MHz", mhz);
     unsigned target = (unsigned)mhz;
-    int result = 0;
-    if (mhz < 0)
-        result = nvml.nvmlDeviceGetDefaultApplicationsClock(device, NVML_CLOCK_SM, &target);
+    int result = mhz < 0 ? find_default_clock(&target) : 0;
     if (!result)
         result = nvml.nvmlDeviceSetGpuLockedClocks(device, target, target);
     return !result || error_set(error, ERROR_MACHINE, "%s%s", nvml.nvmlErrorString(result),

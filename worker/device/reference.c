@@ -46,6 +46,8 @@ static bool needs_reference(const struct operand *operand) {
 static bool run_from_poison(struct task *task, const struct trial *trial, bool second) {
     for (size_t i = 0; i < trial->count; i++)
         operand_queue_poison(&trial->operands[i], second);
+    if (trial->call) /* a reference is not timed, so it may use any stream on every call */
+        trial->call->settled = false;
     return trial_run_once(task, trial) && gpu_wait(task);
 }
 

@@ -16,6 +16,8 @@ enum {
     MAX_WARMUP_LAUNCHES = 100000,
     /* A stream holds about a thousand commands; more would block the host behind its own gate. */
     BATCH_MAX_COMMANDS = 512,
+    /* An entry's host code may be slow, and the gate opens by itself after 50 ms. */
+    BATCH_MAX_HOST_MS = 20,
 };
 
 struct runner {
@@ -23,6 +25,7 @@ struct runner {
     double estimate_us; /* of one launch */
     void *graph;
     int64_t launches; /* in one sample */
+    size_t commands;  /* in one launch */
     double *samples;
     size_t wanted, queued;
 };
@@ -34,6 +37,7 @@ struct batch {
         int64_t launches;
     } slots[GPU_TIMERS];
     size_t count, commands;
+    int64_t closed_ms;
     const struct runner *last; /* whose data is in L2 */
 };
 
@@ -103,9 +107,22 @@ static bool measure_tick(struct task *task) {
     return true;
 }
 
+/* Makes an entry's first call, in which it may do what would stall behind the gate. */
+static bool settle(struct task *task, struct runner *runner) {
+    if (!runner->trial.call)
+        return true;
+    void *graph = trial_run_once(task, &runner->trial)
+                      ? module_capture(runner->trial.call, &runner->commands)
+                      : NULL;
+    if (graph)
+        driver.cuGraphDestroy(graph);
+    runner->commands += !runner->commands;
+    return graph != NULL;
+}
+
 static bool estimate(struct task *task, struct runner *runner) {
     /* A kernel's first launch may wait for the stream, to make room for its local memory. */
-    if (runner->trial.kernel->launched)
+    if (runner->trial.kernel->launched || runner->trial.call)
         gpu_close_gate();
     bool ok = trial_run_once(task, &runner->trial);
     gpu_open_gate();
@@ -124,8 +141,10 @@ static bool works_in_place(const struct trial *trial) {
 
 static bool make_graph(struct task *task, struct runner *runner) {
     /* Nothing can be restored between a graph's launches without being timed too. */
+    int64_t most =
+        clamp((double)BATCH_MAX_COMMANDS / (double)runner->commands, 1, GRAPH_MAX_LAUNCHES);
     if (!works_in_place(&runner->trial))
-        runner->launches = clamp(GRAPH_TARGET_US / runner->estimate_us, 1, GRAPH_MAX_LAUNCHES);
+        runner->launches = clamp(GRAPH_TARGET_US / runner->estimate_us, 1, most);
     void *graph = NULL;
     bool ok = true;
     gpu_note(driver.cuStreamBeginCapture(gpu.stream, CU_CAPTURE_RELAXED));
@@ -171,10 +190,12 @@ static bool make_runner(struct task *task, const struct candidate *candidate,
                         struct runner *runner) {
     const struct timing_plan *plan = &task->request->plan;
     runner->launches = 1;
+    runner->commands = 1;
     if (!trial_load(task, &candidate->kernel, &candidate->launch, &runner->trial) ||
         !trial_make_operands(task, &candidate->launch, &runner->trial) ||
-        !trial_bind(task, &runner->trial, false) || !estimate(task, runner) ||
-        (plan->mode == TIMING_GRAPH && !make_graph(task, runner)) || !warm_up(task, runner))
+        !trial_bind(task, &runner->trial, false) || !settle(task, runner) ||
+        !estimate(task, runner) || (plan->mode == TIMING_GRAPH && !make_graph(task, runner)) ||
+        !warm_up(task, runner))
         return false;
     runner->wanted = samples_wanted(plan, candidate, runner);
     runner->samples = arena_alloc(task->arena, runner->wanted, sizeof *runner->samples);
@@ -195,8 +216,15 @@ static bool finish_batch(struct task *task, struct batch *batch) {
 static bool queue_sample(struct task *task, struct batch *batch, struct runner *runner) {
     const struct trial *trial = &runner->trial;
     bool cold = task->request->plan.mode == TIMING_COLD;
-    if (!batch->count)
+    size_t commands = 4 + 2 * trial->count + (size_t)(runner->launches + !cold) * runner->commands;
+    bool full = batch->count == GPU_TIMERS || batch->commands + commands > BATCH_MAX_COMMANDS ||
+                (trial->call && clock_now_ms() - batch->closed_ms > BATCH_MAX_HOST_MS);
+    if (batch->count && full && !finish_batch(task, batch))
+        return false;
+    if (!batch->count) {
+        batch->closed_ms = clock_now_ms();
         gpu_close_gate();
+    }
     if (!cold && batch->last != runner) {
         trial_queue_restore(trial);
         if (!trial_queue_launch(task, trial))
@@ -213,10 +241,9 @@ static bool queue_sample(struct task *task, struct batch *batch, struct runner *
     gpu_stop_timer(batch->count);
     batch->slots[batch->count].result = &runner->samples[runner->queued++];
     batch->slots[batch->count++].launches = runner->launches;
-    batch->commands += 4 + 2 * trial->count + (size_t)runner->launches;
+    batch->commands += commands;
     batch->last = runner;
-    return (batch->count < GPU_TIMERS && batch->commands < BATCH_MAX_COMMANDS) ||
-           finish_batch(task, batch);
+    return true;
 }
 
 static void shuffle(size_t *order, size_t count) {
@@ -253,8 +280,9 @@ static bool take_samples(struct task *task, struct runner *runners, size_t count
 }
 
 static bool same_memory(const struct trial *a, const struct trial *b) {
-    for (size_t i = 0; i < a->count; i++)
-        if (a->count != b->count || a->operands[i].live != b->operands[i].live)
+    size_t count = trial_buffer_count(a);
+    for (size_t i = 0; i < count; i++)
+        if (count != trial_buffer_count(b) || trial_buffer(a, i) != trial_buffer(b, i))
             return false;
     return true;
 }

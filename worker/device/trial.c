@@ -30,7 +30,8 @@ struct digest key_for(const struct digest *key, const char *purpose) {
 
 static struct digest key_of(const struct launch_arg *arg, bool bare) {
     struct buf bytes = {0};
-    launch_arg_pack(&(struct pack){.out = &bytes}, NULL, arg);
+    struct launch_arg shared = launch_arg_for_reference(arg);
+    launch_arg_pack(&(struct pack){.out = &bytes}, NULL, &shared);
     struct hash hash;
     hash_begin(&hash);
     hash_field(&hash, bare ? "bare" : "guarded", bytes.data, bytes.size);
@@ -45,7 +46,9 @@ static struct digest key_of(const struct launch_arg *arg, bool bare) {
 static bool make_scalar(struct task *task, struct operand *operand) {
     const struct launch_arg *arg = operand->arg;
     struct error error;
-    if (!number_encode(arg->tensor.dtype, arg->value, &operand->bits, &error))
+    if (!number_encode(arg->tensor.dtype, arg->value, &operand->bits, &error) ||
+        !number_encode(arg->tensor.dtype, launch_arg_for_reference(arg).value,
+                       &operand->reference_bits, &error))
         return task_fail(task, VERDICT_BAD_INPUT, arg->tensor.name, "%s", error.message);
     if (!arg->symbol)
         return true;
@@ -103,6 +106,8 @@ bool trial_make_operands(struct task *task, const struct launch *launch, struct 
 bool trial_load(struct task *task, const struct device_kernel *kernel, const struct launch *launch,
                 struct trial *trial) {
     trial->kernel = kernel_get(task, kernel);
+    if (trial->kernel && trial->kernel->entry)
+        return true;
     return trial->kernel && kernel_check_args(task, trial->kernel, launch) &&
            kernel_configure(task, trial->kernel, &launch->shape, &trial->launch);
 }
@@ -125,11 +130,41 @@ static bool bind_variable(struct task *task, struct trial *trial, size_t index, 
     return true;
 }
 
+/* The entry gets copies, so that nothing it does to them reaches another call. */
+static kfarm_arg describe(const struct operand *operand, bool is_reference, struct arena *arena) {
+    const struct tensor *tensor = arena_copy(arena, &operand->arg->tensor, sizeof *tensor);
+    kfarm_arg arg = {.name = tensor->name, .dtype = dtype_info(tensor->dtype)->name, .rank = -1};
+    if (operand->arg->is_scalar) {
+        arg.data = arena_copy(arena, is_reference ? &operand->reference_bits : &operand->bits,
+                              sizeof operand->bits);
+        return arg;
+    }
+    arg.data = driver_pointer(operand->bits);
+    arg.rank = (int64_t)tensor->rank;
+    arg.shape = tensor->shape;
+    arg.stride = tensor->stride;
+    return arg;
+}
+
+static bool bind_entry(struct task *task, struct trial *trial, bool is_reference) {
+    kfarm_arg *args = arena_alloc(task->arena, trial->count, sizeof *args);
+    for (size_t i = 0; i < trial->count; i++) {
+        if (trial->operands[i].arg->symbol)
+            return task_fail(task, VERDICT_BAD_INPUT, trial->operands[i].arg->tensor.name,
+                             "a module's argument cannot have a symbol: its entry sets variables");
+        args[i] = describe(&trial->operands[i], is_reference, task->arena);
+    }
+    trial->call = module_bind(task, trial->kernel, args, trial->count);
+    return true;
+}
+
 bool trial_bind(struct task *task, struct trial *trial, bool is_reference) {
     static u64 nothing[512];
+    trial->variables = arena_alloc(task->arena, trial->count, sizeof *trial->variables);
+    if (trial->kernel->entry)
+        return bind_entry(task, trial, is_reference);
     size_t count = 0, capacity = trial->count + (kernel_can_check_args(task) ? 0 : SPARE_PARAMS);
     trial->params = arena_alloc(task->arena, capacity, sizeof *trial->params);
-    trial->variables = arena_alloc(task->arena, trial->count, sizeof *trial->variables);
     for (size_t i = 0; i < trial->count; i++) {
         struct operand *operand = &trial->operands[i];
         if (operand->arg->symbol && !bind_variable(task, trial, i, is_reference))
@@ -140,6 +175,19 @@ bool trial_bind(struct task *task, struct trial *trial, bool is_reference) {
     while (count < capacity)
         trial->params[count++] = nothing;
     return true;
+}
+
+size_t trial_buffer_count(const struct trial *trial) {
+    return trial->count + (trial->call ? trial->call->workspace_count : 0);
+}
+
+const struct buffer *trial_buffer(const struct trial *trial, size_t index) {
+    return index < trial->count ? trial->operands[index].live
+                                : trial->call->workspaces[index - trial->count];
+}
+
+const char *trial_buffer_name(const struct trial *trial, size_t index) {
+    return index < trial->count ? trial->operands[index].arg->tensor.name : "workspace";
 }
 
 static void queue_copy(uint64_t to, uint64_t from, int64_t bytes) {
@@ -160,6 +208,8 @@ void trial_queue_restore(const struct trial *trial) {
 }
 
 bool trial_queue_launch(struct task *task, const struct trial *trial) {
+    if (trial->call)
+        return module_queue(trial->call);
     int result =
         driver.cuLaunchKernelEx(&trial->launch, trial->kernel->function, trial->params, NULL);
     trial->kernel->launched |= !result;
@@ -182,18 +232,18 @@ bool trial_run_once(struct task *task, const struct trial *trial) {
 }
 
 bool trial_inspect(struct task *task, const struct trial *trial) {
-    struct tally *scans = arena_alloc(task->arena, trial->count, sizeof *scans);
-    for (size_t i = 0; i < trial->count; i++)
-        if (trial->operands[i].live)
-            buffer_queue_scan(trial->operands[i].live, &scans[i]);
+    size_t count = trial_buffer_count(trial);
+    struct tally *scans = arena_alloc(task->arena, count, sizeof *scans);
+    for (size_t i = 0; i < count; i++)
+        if (trial_buffer(trial, i))
+            buffer_queue_scan(trial_buffer(trial, i), &scans[i]);
     if (!gpu_collect(task))
         return false;
-    for (size_t i = 0; i < trial->count; i++) {
-        const struct operand *operand = &trial->operands[i];
-        const char *damage =
-            operand->live ? buffer_damage(operand->live, &scans[i], task->arena) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        const struct buffer *buffer = trial_buffer(trial, i);
+        const char *damage = buffer ? buffer_damage(buffer, &scans[i], task->arena) : NULL;
         if (damage)
-            return task_fail(task, VERDICT_WRONG, operand->arg->tensor.name, "%s", damage);
+            return task_fail(task, VERDICT_WRONG, trial_buffer_name(trial, i), "%s", damage);
     }
     return true;
 }

@@ -1,14 +1,15 @@
-/* A kernel bound to its arguments' memory, ready to be launched. It lasts for one request. */
+/* A kernel or an entry bound to its arguments' memory, ready to be launched. It lasts for one
+ * request. */
 #ifndef WORKER_DEVICE_TRIAL_H
 #define WORKER_DEVICE_TRIAL_H
 
-#include "worker/device/buffer.h"
-#include "worker/device/kernel.h"
+#include "worker/device/module.h"
 
 struct operand {
     const struct launch_arg *arg;
-    struct digest key;    /* of the argument and its files */
-    u64 bits;             /* what the kernel is passed: a scalar, or an address */
+    struct digest key; /* of the argument as the reference gets it, and its files */
+    u64 bits;          /* what the kernel is passed: a scalar, or an address */
+    u64 reference_bits;
     struct buffer *live;  /* null for a scalar that goes to no variable */
     struct buffer *start; /* for an output that starts from data and not from poison */
     /* Set by reference_expect. Null when the output is not compared. */
@@ -22,7 +23,8 @@ struct trial {
     struct kernel *kernel;
     struct cu_launch launch;
     void **params;
-    uint64_t *variables; /* for each operand, the address of its `symbol`, or 0 */
+    uint64_t *variables;      /* for each operand, the address of its `symbol`, or 0 */
+    struct module_call *call; /* for an entry, in place of `launch` and `params` */
 };
 
 bool operand_is_output(const struct operand *operand);
@@ -38,6 +40,11 @@ bool trial_load(struct task *task, const struct device_kernel *kernel, const str
                 struct trial *trial);
 /* After both of those. The reference need not have the variables that the candidates have. */
 bool trial_bind(struct task *task, struct trial *trial, bool is_reference);
+
+/* The operands' live buffers, some of which are null, and then an entry's workspace. */
+size_t trial_buffer_count(const struct trial *trial);
+const struct buffer *trial_buffer(const struct trial *trial, size_t index);
+const char *trial_buffer_name(const struct trial *trial, size_t index);
 
 /* Queues the first values of in-place tensors, and of the module's variables. */
 void trial_queue_restore(const struct trial *trial);

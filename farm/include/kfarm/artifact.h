@@ -4,7 +4,8 @@
 
 #include "common.h"
 
-/* Reads the file as data and verifies its checksum. The caller frees `image` with kfarm_free. */
+/* Reads the file as data and verifies its checksum. A module's image is its linked library.
+ * The caller frees `image` with kfarm_free. */
 KFARM_API kfarm_status kfarm_artifact_image(const char *artifact, void **image, size_t *size);
 
 #endif

@@ -1,5 +1,6 @@
 /* Loads an artifact into the host's own CUDA context and launches it on the host's stream. It needs
- * the driver, and no farm, worker or compiler. Any thread may launch a kernel. See docs/api.md. */
+ * the driver, and no farm, worker or compiler. Any thread may launch a kernel or call a module. See
+ * docs/api.md and docs/entry.md. */
 #ifndef KFARM_LAUNCH_H
 #define KFARM_LAUNCH_H
 
@@ -60,5 +61,55 @@ KFARM_API kfarm_status kfarm_kernel_launch(kfarm_kernel *kernel, const kfarm_sha
                                            void *stream, void **args, size_t arg_count);
 /* Call it before the context is destroyed, and after the last replay of a graph that holds it. */
 KFARM_API void kfarm_kernel_free(kfarm_kernel *kernel);
+
+typedef struct kfarm_module kfarm_module;
+
+/* What a module's entry gets as a kfarm_arg. Its layout is fixed, so it has no `size`. */
+typedef struct kfarm_argument {
+    const char *name, *dtype;      /* as in "f32" */
+    void *data;                    /* a tensor's device address; a scalar's address on the host */
+    int64_t rank;                  /* -1 for a scalar */
+    const int64_t *shape, *stride; /* in elements */
+} kfarm_argument;
+
+/* Its pointers live as long as the module. */
+typedef struct kfarm_module_info {
+    size_t size;
+    const char *artifact, *entry, *arch; /* the architectures are joined by commas */
+    void *context;                       /* a CUcontext */
+    void *library;                       /* for dlsym; it stays loaded */
+    int64_t load_us;
+} kfarm_module_info;
+
+typedef struct kfarm_module_options {
+    size_t size;
+    const char *entry; /* null for the artifact's own */
+    bool use_device;   /* as for a kernel */
+    int device;
+    /* Toolkits or Python package folders, joined by colons, in which to look first for a library
+     * that the module needs and the system's loader does not find. */
+    const char *cuda_search;
+    /* In place of the module's own pool: device memory, aligned to 256 bytes, that stays valid
+     * until the stream has done this call's work. Null if there is not enough. */
+    void *(*workspace)(void *user, size_t bytes, void *stream);
+    /* Listeners, called on the thread that loads or calls. */
+    void (*on_load)(void *user, const kfarm_module_info *module);
+    void (*before_call)(void *user, const kfarm_module_info *module, void *stream);
+    void (*after_call)(void *user, const kfarm_module_info *module, void *stream);
+    void *user;
+} kfarm_module_options;
+
+/* Verifies the file's checksum and loads those bytes into this process, which runs the module's
+ * host code. It does not need the file afterwards. `options` may be null, and is copied. */
+KFARM_API kfarm_status kfarm_module_load(const char *artifact, const kfarm_module_options *options,
+                                         kfarm_module **module);
+KFARM_API kfarm_status kfarm_module_describe(const kfarm_module *module, kfarm_module_info *info);
+/* Calls the entry with the spec's `args`, in order, and leaves the thread's current context as it
+ * was. KFARM_ERROR_INPUT if the entry does not support them, and KFARM_ERROR_FAILED if it fails.
+ * After a first call with such arguments, it may be captured in a CUDA graph. */
+KFARM_API kfarm_status kfarm_module_call(kfarm_module *module, void *stream,
+                                         const kfarm_argument *args, size_t arg_count);
+/* Frees its workspace. The library stays loaded, and keeps a primary context that it retained. */
+KFARM_API void kfarm_module_free(kfarm_module *module);
 
 #endif

@@ -8,8 +8,10 @@
  *   KFARM_FAKE_DRIFT     kernels slow down by this fraction per virtual second    default 0
  *   KFARM_FAKE_THROTTLE  NVML's bit mask of throttle reasons; 4 is the power cap  default 0
  *   KFARM_FAKE_NO_ROOT   1: locking the clocks is not permitted
+ *   KFARM_FAKE_NO_APPLICATION_CLOCKS  1: the card has none
  *   KFARM_FAKE_LOG       a file that gets a line for each of these:
- *                        context / load SYMBOL / launch SYMBOL US / flush / lock MHZ / unlock */
+ *                        context / load SYMBOL / launch SYMBOL US / flush / lock MHZ / unlock /
+ *                        stall (a real GPU would hold the host up behind the closed gate) */
 #ifndef TESTS_FAKES_GPU_FAKE_H
 #define TESTS_FAKES_GPU_FAKE_H
 
@@ -22,21 +24,30 @@ DRIVER_FUNCTIONS(X)
 #undef X
 #define X(name, ...) int name(__VA_ARGS__);
 NVML_FUNCTIONS(X)
+NVML_OPTIONAL_FUNCTIONS(X)
 #undef X
 /* examples/autotuner needs these too. */
 int cuMemFreeHost(void *memory);
 int cuStreamDestroy_v2(void *stream);
 const char *nvmlErrorString(int result);
+/* For a module's entry, in place of a kernel launch. The work gets a copy of up to FAKE_JOB_BYTES
+ * of data, and says how long it takes. Any stream but the worker's and the null one is not timed.
+ */
+typedef int fake_work(const void *data, double *us);
+int fake_queue(void *stream, fake_work *work, const void *data, size_t size);
+void fake_log(const char *format, ...) PRINTF_LIKE(1, 2);
 #pragma GCC visibility pop
 
-enum { MAX_SHARED_BYTES = 232448 };
+enum { MAX_SHARED_BYTES = 232448, FAKE_JOB_BYTES = 64 };
 enum { FAKE_BAD_IMAGE = 200, FAKE_NOT_FOUND = 500, FAKE_ILLEGAL_ADDRESS = 700 };
 
 extern double fake_now_us;
 extern int fake_fault; /* sticky */
 
 double fake_setting(const char *name, double fallback);
-void fake_log(const char *format, ...) PRINTF_LIKE(1, 2);
+void fake_close_gate(const void *argument);
+/* For each call that waits for the GPU, which cannot be captured. */
+int fake_block(void);
 size_t fake_total_bytes(void);
 
 static inline void *fake_pointer(uint64_t address) {

@@ -28,14 +28,11 @@ struct module {
     char *sections[]; /* copies, which also serve as the variables' memory */
 };
 
-/* Every launch of a graph is the same, so a graph is one call and a count. */
-struct graph {
+struct call {
     struct function *function;
     float *y, *x;
-    int n, count;
+    int n;
 };
-
-static struct graph *capture;
 
 static const Elf64_Shdr *header_of(const struct module *module, size_t section) {
     return (const Elf64_Shdr *)(module->elf + 1) + section;
@@ -170,11 +167,14 @@ static void run_helper(const char *name, const void *argument) {
     } else if (strcmp(name, "kfarm_flush") == 0) {
         fake_now_us += (double)((const struct flush *)argument)->bytes / 1e6;
         fake_log("flush\n");
+    } else {
+        fake_close_gate(argument);
     }
 }
 
-static int run_call(const struct graph *call) {
+static int run_call(const void *data, double *us) {
     static struct rng rng;
+    const struct call *call = data;
     struct function *function = call->function;
     struct script script = {.us = 10};
     uint64_t address;
@@ -185,15 +185,15 @@ static int run_call(const struct graph *call) {
     int does = behaves ? RIGHT : (int)script.does;
     if (does == UNLAUNCHABLE)
         return CU_INVALID_VALUE;
-    double us = (script.us + script.us_each * call->n) * (1 + script.noise * rng_unit(&rng));
-    fake_now_us += us * (1 + fake_setting("KFARM_FAKE_DRIFT", 0) * fake_now_us / 1e6);
+    *us = (script.us + script.us_each * call->n) * (1 + script.noise * rng_unit(&rng));
+    *us *= 1 + fake_setting("KFARM_FAKE_DRIFT", 0) * fake_now_us / 1e6;
     fake_log("launch %s %g\n", function->name, script.us);
     if (does == HANG)
         for (;;)
             pause();
     if (does == FAULT)
-        fake_fault = FAKE_ILLEGAL_ADDRESS;
-    for (int i = 0; i < call->n && !fake_fault; i++)
+        return FAKE_ILLEGAL_ADDRESS;
+    for (int i = 0; i < call->n; i++)
         scripted_element(does, (int)script.adds, call->y, call->x, call->n, i);
     return 0;
 }
@@ -208,48 +208,12 @@ int cuLaunchKernelEx(const struct cu_launch *launch, void *handle, void **params
     }
     if ((int)launch->shared_bytes > function->dynamic_shared_bytes)
         return CU_INVALID_VALUE;
-    struct graph call = {.function = function};
+    struct call call = {.function = function};
     const size_t *sizes = function->param_bytes;
     if (function->param_count == 3 && sizes[0] == 8 && sizes[1] == 8 && sizes[2] == 4) {
         memcpy(&call.y, params[0], sizeof call.y);
         memcpy(&call.x, params[1], sizeof call.x);
         memcpy(&call.n, params[2], sizeof call.n);
     }
-    if (!capture)
-        return run_call(&call);
-    call.count = capture->count + 1;
-    *capture = call;
-    return 0;
-}
-
-int cuStreamBeginCapture_v2(void *stream, int mode) {
-    capture = calloc(1, sizeof *capture);
-    return 0;
-}
-
-int cuStreamEndCapture(void *stream, void **graph) {
-    *graph = capture;
-    capture = NULL;
-    return fake_fault;
-}
-
-int cuGraphInstantiateWithFlags(void **ready, void *graph, unsigned long long flags) {
-    *ready = memcpy(malloc(sizeof *capture), graph, sizeof *capture);
-    return 0;
-}
-
-int cuGraphLaunch(void *ready, void *stream) {
-    const struct graph *graph = ready;
-    for (int i = 0; i < graph->count && !fake_fault; i++)
-        run_call(graph);
-    return 0;
-}
-
-int cuGraphDestroy(void *graph) {
-    free(graph);
-    return 0;
-}
-
-int cuGraphExecDestroy(void *ready) {
-    return cuGraphDestroy(ready);
+    return fake_queue(&fake_now_us, run_call, &call, sizeof call);
 }

@@ -1,4 +1,4 @@
-/* The fake GPU's identity, memory, events and NVML. */
+/* The fake GPU's identity, memory, events and NVML, which lacks the older name for throttling. */
 #include "tests/fakes/gpu/fake.h"
 
 #include <fcntl.h>
@@ -9,7 +9,7 @@
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-enum { NO_DEVICE = 100, NO_PERMISSION = 4, MAX_EVENTS = 256, ALIGN = 256 };
+enum { NO_DEVICE = 100, NOT_SUPPORTED = 3, NO_PERMISSION = 4, MAX_EVENTS = 256, ALIGN = 256 };
 #define TICK_US 0.032
 
 double fake_now_us;
@@ -145,6 +145,8 @@ static struct allocation {
 
 int cuMemAlloc_v2(uint64_t *address, size_t bytes) {
     void *memory;
+    if (fake_block())
+        return fake_block();
     if (bytes > fake_total_bytes() - used_bytes || posix_memalign(&memory, ALIGN, ALIGN + bytes))
         return CU_OUT_OF_MEMORY;
     *(struct allocation *)memory = (struct allocation){allocations, bytes};
@@ -162,6 +164,32 @@ int cuMemFree_v2(uint64_t address) {
     used_bytes -= gone->bytes;
     free(gone);
     return 0;
+}
+
+int cuCtxGetDevice(int *device) {
+    *device = 0;
+    return 0;
+}
+
+int cuMemPoolCreate(void **pool, const struct cu_pool *properties) {
+    *pool = &allocations;
+    return 0;
+}
+
+int cuMemPoolSetAttribute(void *pool, int attribute, void *value) {
+    return 0;
+}
+
+int cuMemPoolDestroy(void *pool) {
+    return 0;
+}
+
+int cuMemAllocFromPoolAsync(uint64_t *address, size_t bytes, void *pool, void *stream) {
+    return cuMemAlloc_v2(address, bytes);
+}
+
+int cuMemFreeAsync(uint64_t address, void *stream) {
+    return cuMemFree_v2(address);
 }
 
 int cuMemHostAlloc(void **memory, size_t bytes, unsigned flags) {
@@ -196,19 +224,6 @@ int cuMemcpyDtoDAsync_v2(uint64_t to, uint64_t from, size_t bytes, void *stream)
 
 int cuMemcpyHtoDAsync_v2(uint64_t to, const void *from, size_t bytes, void *stream) {
     return cuMemcpyDtoDAsync_v2(to, (uint64_t)from, bytes, stream);
-}
-
-int cuStreamCreate(void **stream, unsigned flags) {
-    *stream = &fake_now_us;
-    return 0;
-}
-
-int cuStreamDestroy_v2(void *stream) {
-    return 0;
-}
-
-int cuStreamSynchronize(void *stream) {
-    return fake_fault;
 }
 
 int cuEventCreate(void **event, unsigned flags) {
@@ -258,8 +273,14 @@ int nvmlDeviceGetClockInfo(void *device, int clock, unsigned *mhz) {
 }
 
 int nvmlDeviceGetDefaultApplicationsClock(void *device, int clock, unsigned *mhz) {
+    if (fake_setting("KFARM_FAKE_NO_APPLICATION_CLOCKS", 0) != 0)
+        return NOT_SUPPORTED;
     *mhz = 1590;
     return 0;
+}
+
+int nvmlDeviceGetMaxClockInfo(void *device, int clock, unsigned *mhz) {
+    return nvmlDeviceGetClockInfo(device, clock, mhz);
 }
 
 int nvmlDeviceGetTemperature(void *device, int sensor, unsigned *celsius) {
@@ -267,7 +288,7 @@ int nvmlDeviceGetTemperature(void *device, int sensor, unsigned *celsius) {
     return 0;
 }
 
-int nvmlDeviceGetCurrentClocksThrottleReasons(void *device, unsigned long long *reasons) {
+int nvmlDeviceGetCurrentClocksEventReasons(void *device, unsigned long long *reasons) {
     *reasons = (unsigned long long)fake_setting("KFARM_FAKE_THROTTLE", 0);
     return 0;
 }
