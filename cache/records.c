@@ -11,6 +11,7 @@
 #include "base/file.h"
 
 #define EXTENSION ".rec"
+enum { HASHES_PER_BYTE = 16 };
 static const char magic[4] = {'K', 'F', 'R', RECORDS_VERSION};
 
 struct header {
@@ -34,7 +35,7 @@ static void encode(struct buf *out, const struct record *record) {
 }
 
 /* The size of the sound record at `data`, or 0. */
-static size_t decode(const char *data, size_t size, struct record *record) {
+static size_t decode(const char *data, size_t size, size_t *allowance, struct record *record) {
     struct header header;
     if (size < sizeof header + DIGEST_BYTES)
         return 0;
@@ -42,6 +43,9 @@ static size_t decode(const char *data, size_t size, struct record *record) {
     size_t body = sizeof header + le32toh(header.size);
     if (memcmp(header.magic, magic, sizeof magic) != 0 || body > size - DIGEST_BYTES)
         return 0;
+    if (body > *allowance)
+        return 0;
+    *allowance -= body;
     struct digest checksum = digest_of(data, body);
     if (memcmp(&checksum, data + body, sizeof checksum) != 0)
         return 0;
@@ -68,10 +72,13 @@ static void remember(struct records *records, struct record record) {
     entry->value = arena_copy(&records->arena, &record, sizeof record);
 }
 
+/* A damaged header can claim the whole rest of the file, so hashing has an allowance. Once that is
+ * spent, the rest of the file counts as damaged. */
 void records_parse(struct records *records, struct bytes file) {
+    size_t allowance = HASHES_PER_BYTE * file.size;
     for (size_t at = 0; at < file.size;) {
         struct record record;
-        size_t size = decode(file.data + at, file.size - at, &record);
+        size_t size = decode(file.data + at, file.size - at, &allowance, &record);
         if (size) {
             remember(records, record);
             at += size;

@@ -5,3 +5,10 @@ BENCH_PROGRAMS += $(BUILD)/bench/jobs
 $(BUILD)/bench/jobs: $(BUILD)/obj/bench/jobs.o $(FARM_OBJECTS) $(BUILD)/obj/common.a
 	@mkdir -p $(@D)
 	$(CC) $(ALL_LDFLAGS) $^ $(LIBS) -o $@
+
+BENCH_PROGRAMS += $(BUILD)/bench/search
+
+$(BUILD)/bench/search: $(call objects,bench/search.c $(addprefix farm/search/,forest.c grid.c \
+		strategy.c)) $(BUILD)/obj/common.a
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) $^ $(LIBS) -o $@

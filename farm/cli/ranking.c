@@ -145,6 +145,8 @@ void ranking_print_trouble(const kfarm_tuning *tuning, bool verbose) {
     ARRAY(kfarm_result) compiles = {0};
     for (size_t i = 0; i < count; i++) {
         struct row row = read_row(tuning, i);
+        if (row.timing.untried || row.result.outcome == KFARM_OUTCOME_PENDING)
+            continue;
         if (!*row.timing.message || row.result.outcome == KFARM_OUTCOME_OK)
             ARRAY_PUSH(compiles, row.result);
         else if (++seen[row.result.outcome] <= TROUBLES_SHOWN || verbose)

@@ -1,4 +1,5 @@
 /* kfarm tune, and the commands that read what it stored: best and report. */
+#include <stdio.h>
 #include <string.h>
 
 #include "farm/cli/command.h"
@@ -16,19 +17,38 @@ static kfarm_status read_mode(const struct call *call, kfarm_timing_mode *mode) 
     return output_error(KFARM_ERROR_INPUT, "--mode takes cold, warm or graph, not '%s'", wanted);
 }
 
+static kfarm_status read_search(const struct call *call, kfarm_search *search) {
+    const char *wanted = call_text(call, "search"), *name;
+    for (*search = 0; (name = kfarm_search_name(*search)); (*search)++)
+        if (!wanted || strcmp(wanted, name) == 0)
+            return KFARM_OK;
+    return output_error(KFARM_ERROR_INPUT, "--search takes adaptive, random or all, not '%s'",
+                        wanted);
+}
+
+static kfarm_status read_budget(const struct call *call, kfarm_tuning_options *options) {
+    kfarm_status status = call_real(call, "budget", 1e-9, 1e9, &options->budget);
+    if (status == KFARM_OK)
+        status = call_real(call, "budget-seconds", 0.001, 1e9, &options->budget_seconds);
+    return status == KFARM_OK ? read_search(call, &options->search) : status;
+}
+
 static bool show_progress(void *user, const kfarm_tuning_summary *summary) {
     (void)user;
-    progress_show("tuning", summary->finished, summary->configs);
+    progress_show("tuning", summary->finished - summary->untried,
+                  summary->configs - summary->untried);
     return !interrupt_pending();
 }
 
-/* The options that are part of a stored result's key. */
+/* The options that decide which stored results count. */
 static kfarm_status read_method(const struct call *call, kfarm_tuning_options *options) {
     *options = (kfarm_tuning_options){.size = sizeof *options,
                                       .no_check = !call_switch(call, "check", true),
                                       .lock_clocks = call_switch(call, "lock-clocks", false),
                                       .progress = show_progress};
     kfarm_status status = call_real(call, "top-k", 1e-9, 1e7, &options->top_k);
+    if (status == KFARM_OK)
+        status = read_budget(call, options);
     return status == KFARM_OK ? read_mode(call, &options->mode) : status;
 }
 
@@ -38,11 +58,15 @@ static kfarm_status read_effort(const struct call *call, kfarm_tuning_options *o
     options->force = call_switch(call, "force", false);
     options->sanitize = call_switch(call, "sanitize", false);
     double hang_s = 0;
+    int64_t seed = 0;
     kfarm_status status = call_real(call, "warmup", 0, 60000, &options->warmup_ms);
     if (status == KFARM_OK)
         status = call_real(call, "repeat", 0.001, 1000.0 * DAY_S, &options->repeat_ms);
     if (status == KFARM_OK)
         status = call_real(call, "hang-limit", 0.001, DAY_S, &hang_s);
+    if (status == KFARM_OK)
+        status = call_integer(call, "seed", 0, INT64_MAX, &seed);
+    options->seed = (uint64_t)seed;
     if (call_text(call, "warmup") && options->warmup_ms == 0)
         options->warmup_ms = -1;
     options->hang_ms = 1000 * hang_s;
@@ -97,10 +121,13 @@ static void free_tunings(struct tunings tunings) {
 static kfarm_status show_run(const struct call *call, struct tunings tunings, size_t top) {
     kfarm_tuning_summary sum = {.size = sizeof sum};
     kfarm_status status = show(call, tunings, top, true, &sum);
-    output_note("%zu config%s: %zu compiled, %zu shared, %zu cached, %zu failed, %zu pruned; "
+    char untried[64] = "";
+    if (sum.untried)
+        snprintf(untried, sizeof untried, " (%zu beyond the budget)", sum.untried);
+    output_note("%zu config%s: %zu compiled, %zu shared, %zu cached, %zu failed, %zu pruned%s; "
                 "%zu timed, %zu stored; %.1f s",
                 sum.configs, plural(sum.configs), sum.compiled, sum.shared, sum.cached, sum.failed,
-                sum.pruned, sum.timed, sum.stored, sum.seconds);
+                sum.pruned, untried, sum.timed, sum.stored, sum.seconds);
     return status;
 }
 
@@ -194,7 +221,13 @@ static kfarm_status run_report(struct call *call) {
     {"mode", "MODE", "Time with a cold L2 (the default), a warm one, or in a CUDA graph",          \
      "cold warm graph"},                                                                           \
         {"no-check", NULL, "Do not compare outputs with the reference", NULL},                     \
-        {"lock-clocks", NULL, "Time with the GPU's clocks held still", NULL}, {                    \
+        {"lock-clocks", NULL, "Time with the GPU's clocks held still", NULL},                      \
+        {"budget", "N", "Try only N configs for each problem; below 1, that fraction", NULL},      \
+        {"budget-seconds", "SECONDS", "Start no config after this long", NULL},                    \
+        {"search", "KIND",                                                                         \
+         "Spend a budget adaptively (the default) or at random; all ignores the spec's",           \
+         "adaptive random all"},                                                                   \
+    {                                                                                              \
         "top-k", "K", "Keep the K configs of lowest cost; below 1, that fraction", NULL            \
     }
 
@@ -205,10 +238,12 @@ const struct command COMMAND_TUNE = {
     .summary = "Compile, check and time every config, and rank them",
     .description = "Each config is checked against the spec's reference and screened on the GPU "
                    "as soon as it is compiled. The contenders are then timed side by side.\n"
-                   "Results are stored, so a second run times only what is new.",
+                   "Results are stored, so a second run times only what is new. With a budget, the "
+                   "winner is the best of the configs that were tried.",
     .flags =
         (const struct flag[]){
             METHOD_FLAGS,
+            {"seed", "N", "Seed the search (default 0)", NULL},
             {"warmup", "MS", "GPU work before the first sample (default 100)", NULL},
             {"repeat", "MS", "Time spent sampling each finalist (default 25)", NULL},
             {"hang-limit", "SECONDS", "A launch that takes longer has hung (default 5)", NULL},

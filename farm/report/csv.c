@@ -34,6 +34,8 @@ static const char *const COLUMNS[] = {
     "arch",
     "binary",
     "log",
+    "tried",
+    "configs",
 };
 
 /* A spreadsheet runs text that starts like a formula, even after spaces, unless ' comes first. */

@@ -126,6 +126,10 @@ static void put_winners(struct page *page, const struct subject *subject) {
                  page_describe(page, json_object_get(winner->result, "config")));
         put_measures(page, winner, model);
         put_tags(page, ranking, winner->result);
+        if (report_is_partial(winner->result))
+            page_put(page, " <span class='tag c1'>best of %.0f of %.0f configs</span>",
+                     report_number(winner->result, "tried"),
+                     report_number(winner->result, "configs"));
         if (ranking->several_runs)
             page_put(page, " <span class='tag c1'>best of several runs</span>");
     }

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "farm/api/api.h"
+#include "farm/report/results.h"
 #include "protocol/value.h"
 
 /* Anything outside these is no kernel's time, and would only wreck the axes. */
@@ -64,6 +65,10 @@ const char *report_describe(json_t *values, struct arena *arena) {
     return copy;
 }
 
+bool report_is_partial(const json_t *result) {
+    return report_number(result, "tried") < report_number(result, "configs");
+}
+
 double report_quantile(const struct row *rows, size_t count, double share) {
     double at = share * (double)(count - 1);
     const struct row *low = &rows[(size_t)floor(at)], *high = &rows[(size_t)ceil(at)];
@@ -118,6 +123,8 @@ static void *find_or_add(struct map *map, const char *key, size_t size) {
 }
 
 static void add_result(kfarm_report *report, json_t *run, json_t *result) {
+    if (report_flag(result, "untried")) /* there may be millions, and nothing is known of them */
+        return;
     struct arena arena = {0};
     json_t *device = json_object_get(run, "device"), *problem = json_object_get(result, "problem");
     const char *spec = report_text(result, "spec"), *mode = report_text(run, "mode");
@@ -186,7 +193,7 @@ kfarm_status kfarm_report_add_tunings(kfarm_report *report, kfarm_tuning *const 
                                       size_t count) {
     API_REQUIRE(report);
     struct buf json = {0};
-    kfarm_status status = kfarm_tunings_write_json(tunings, count, buf_write, &json);
+    kfarm_status status = results_of_tunings(tunings, count, false, buf_write, &json);
     if (status == KFARM_OK)
         status = kfarm_report_add_json(report, buf_text(&json), json.size);
     buf_free(&json);

@@ -48,6 +48,8 @@ bool report_flag(const json_t *object, const char *key);
 void report_value(struct buf *out, const json_t *value);
 /* "BLOCK=64 ITEMS=2" */
 const char *report_describe(json_t *values, struct arena *arena);
+/* Whether a budget left some of its problem's configs out. */
+bool report_is_partial(const json_t *result);
 /* Of rows[0..count), which are sorted by time, by linear interpolation. */
 double report_quantile(const struct row *rows, size_t count, double share);
 /* A copy of the ranking's timed rows, by time alone. */

@@ -21,4 +21,8 @@ void results_members(struct jout *out, const kfarm_spec *spec, const kfarm_resul
 /* jout_finish, as an exported function's status. */
 kfarm_status results_finish(struct jout *out);
 
+/* kfarm_tunings_write_json, with or without the configs that a budget did not reach. */
+kfarm_status results_of_tunings(kfarm_tuning *const *tunings, size_t count, bool with_untried,
+                                kfarm_writer write, void *user);
+
 #endif

@@ -98,6 +98,10 @@ static void write_row(struct jout *out, const struct subject *subject, const str
                       NULL);
     jout_end(out);
     jout_bool(out, "checked", report_flag(row->result, "checked"));
+    if (report_is_partial(row->result)) {
+        jout_int(out, "tried", json_integer_value(json_object_get(row->result, "tried")));
+        jout_int(out, "configs", json_integer_value(json_object_get(row->result, "configs")));
+    }
     jout_text(out, "spec", subject->spec);
     jout_text(out, "gpu", report_text(subject->device, "name"));
     jout_end(out);

@@ -1,22 +1,28 @@
 /* A tuning's use of sweeps. */
 #include <string.h>
 
-#include "farm/sweep/sweep.h"
 #include "farm/tune/tuning.h"
 
 enum { POLL_MS = 50 };
+
+bool build_submit_part(kfarm_tuning *tuning, const size_t *points, size_t count,
+                       kfarm_sweep_options options, struct sweep_part part, kfarm_sweep **sweep) {
+    options.size = sizeof options;
+    options.arch = tuning->arch;
+    options.points = points;
+    options.point_count = count;
+    return tuning_accept(tuning,
+                         sweep_submit_part(tuning->farm, tuning->spec, &options, &part, sweep));
+}
 
 bool build_submit(kfarm_tuning *tuning, const entry_list *list, bool cache_only,
                   kfarm_sweep **sweep) {
     size_t *points = mem_zeroed(list->count, sizeof *points);
     for (size_t i = 0; i < list->count; i++)
         points[i] = list->items[i]->built.point;
-    kfarm_sweep_options options = {.size = sizeof options,
-                                   .arch = tuning->arch,
-                                   .points = points,
-                                   .point_count = list->count,
-                                   .cache_only = cache_only};
-    bool ok = tuning_accept(tuning, kfarm_submit(tuning->farm, tuning->spec, &options, sweep));
+    bool ok = build_submit_part(tuning, points, list->count,
+                                (kfarm_sweep_options){.cache_only = cache_only},
+                                (struct sweep_part){0}, sweep);
     if (ok)
         ARRAY_PUSH(tuning->sweeps, *sweep);
     free(points);
@@ -31,33 +37,41 @@ bool build_wait(kfarm_tuning *tuning, kfarm_sweep *sweep) {
     return tuning_accept(tuning, status);
 }
 
-static int compare_point(const void *key, const void *member) {
-    size_t a = *(const size_t *)key, b = ((const struct entry *)member)->built.point;
-    return (a > b) - (a < b);
+void build_keep(kfarm_tuning *tuning, struct entry *entry, const kfarm_result *result) {
+    kfarm_result *kept = &entry->built;
+    *kept = *result;
+    kept->arch = tuning->arch;
+    const char **texts[] = {&kept->artifact, &kept->symbol, &kept->log, &kept->binary};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        *texts[i] = arena_strdup(&tuning->arena, *texts[i]);
 }
 
-static bool is_building(const kfarm_tuning *tuning, const kfarm_sweep *sweep) {
-    return tuning->collected < kfarm_sweep_count(sweep);
+bool build_take(kfarm_tuning *tuning, kfarm_sweep *sweep, int64_t timeout_ms,
+                struct entry **entry) {
+    *entry = NULL;
+    kfarm_result result = {.size = sizeof result};
+    kfarm_status status = kfarm_sweep_next(sweep, timeout_ms, &result);
+    if (status != KFARM_OK)
+        return status == KFARM_PENDING || tuning_accept(tuning, status);
+    if (result.outcome == KFARM_OUTCOME_CANCELLED) /* the sweep as a whole has failed */
+        return build_wait(tuning, sweep) &&
+               error_set(&tuning->error, ERROR_FAILED, "compiling was cancelled");
+    struct problem *problem = &tuning->problems[spec_problem_of(tuning->spec, result.point)];
+    *entry = problem->slots[plan_slot(tuning, problem, result.point)];
+    build_keep(tuning, *entry, &result);
+    problem->building--;
+    if (result.outcome == KFARM_OUTCOME_OK)
+        ARRAY_PUSH(problem->arrived, *entry);
+    return true;
 }
 
 bool build_collect(kfarm_tuning *tuning, kfarm_sweep *sweep, bool wait) {
-    for (int64_t timeout_ms = wait ? POLL_MS : 0; is_building(tuning, sweep); timeout_ms = 0) {
-        kfarm_result result = {.size = sizeof result};
-        kfarm_status status = kfarm_sweep_next(sweep, timeout_ms, &result);
-        if (status == KFARM_PENDING)
-            break;
-        if (!tuning_accept(tuning, status))
+    for (; tuning->collected < kfarm_sweep_count(sweep); tuning->collected++, wait = false) {
+        struct entry *entry;
+        if (!build_take(tuning, sweep, wait ? POLL_MS : 0, &entry))
             return false;
-        if (result.outcome == KFARM_OUTCOME_CANCELLED) /* the sweep as a whole has failed */
-            return build_wait(tuning, sweep) &&
-                   error_set(&tuning->error, ERROR_FAILED, "compiling was cancelled");
-        struct entry *entry = bsearch(&result.point, tuning->entries, tuning->entry_count,
-                                      sizeof *entry, compare_point);
-        entry->built = result;
-        entry->problem->building--;
-        tuning->collected++;
-        if (result.outcome == KFARM_OUTCOME_OK)
-            ARRAY_PUSH(entry->problem->arrived, entry);
+        if (!entry)
+            break;
     }
     return tuning_poll(tuning);
 }
@@ -93,7 +107,8 @@ bool build_reference(kfarm_tuning *tuning, kfarm_sweep *sweep, struct problem *p
                               &tuning->error))
         return false;
     problem->reference =
-        (struct device_kernel){.artifact = result.artifact, .symbol = result.symbol};
+        (struct device_kernel){.artifact = arena_strdup(&tuning->arena, result.artifact),
+                               .symbol = arena_strdup(&tuning->arena, result.symbol)};
     digest_parse(result.binary, &problem->reference.binary);
     struct hash hash;
     hash_begin(&hash);
@@ -116,9 +131,9 @@ static void adopt(struct entry *entry, kfarm_sweep *sweep, size_t index) {
 /* Where one file has gone, others have too, and they are best compiled together. */
 bool build_again(kfarm_tuning *tuning, struct problem *problem) {
     entry_list list = {0};
-    for (size_t i = 0; i < problem->entry_count; i++)
-        if (problem->entries[i].built.outcome == KFARM_OUTCOME_OK)
-            ARRAY_PUSH(list, &problem->entries[i]);
+    for (size_t i = 0; i < problem->entries.count; i++)
+        if (problem->entries.items[i]->built.outcome == KFARM_OUTCOME_OK)
+            ARRAY_PUSH(list, problem->entries.items[i]);
     kfarm_sweep *sweep;
     bool ok = build_submit(tuning, &list, false, &sweep) && build_wait(tuning, sweep);
     for (size_t i = 0; ok && i < list.count; i++)

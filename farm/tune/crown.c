@@ -1,5 +1,6 @@
 #include "farm/tune/crown.h"
 
+#include <endian.h>
 #include <math.h>
 #include <string.h>
 
@@ -71,6 +72,16 @@ bool crown_is_current(kfarm_tuning *tuning, const struct crown *crown) {
     return is_still_a_hit;
 }
 
+static bool read_search(const msgpack_object *map, struct arena *arena, struct crown *crown) {
+    struct bytes slots = unpack_bytes(map, "slots");
+    crown->tried = (size_t)unpack_int(map, "tried", 0);
+    crown->slot_count = (size_t)unpack_int(map, "configs", 0);
+    crown->budget_seconds = unpack_float(map, "budget_seconds", 0);
+    crown->slots = crown->tried ? arena_copy(arena, slots.data, slots.size) : NULL;
+    return !crown->tried || (crown->tried <= crown->place_count &&
+                             slots.size == crown->place_count * sizeof *crown->slots);
+}
+
 static bool read_crown(const msgpack_object *map, const struct digest *method, struct arena *arena,
                        struct crown *crown) {
     struct digest theirs;
@@ -90,13 +101,16 @@ static bool read_crown(const msgpack_object *map, const struct digest *method, s
     crown->everyone = unpack_bool(map, "everyone", false);
     unpack_digest(map, "artifact", &crown->artifact_key);
     unpack_digest(map, "recipe", &crown->recipe);
-    return device_info_unpack(unpack_find(map, "device"), arena, &crown->device);
+    return read_search(map, arena, crown) &&
+           device_info_unpack(unpack_find(map, "device"), arena, &crown->device);
 }
 
 static int compare_crowns(const void *left, const void *right) {
     const struct crown *a = left, *b = right;
     if (a->same_problem != b->same_problem)
         return a->same_problem ? -1 : 1;
+    if (a->tried != b->tried)
+        return !a->tried || (b->tried && a->tried > b->tried) ? -1 : 1;
     return (a->stamp_us < b->stamp_us) - (a->stamp_us > b->stamp_us);
 }
 
@@ -130,9 +144,9 @@ struct crowns crowns_find(kfarm_tuning *tuning, struct problem *problem, struct 
 
 static struct place *list_places(const kfarm_tuning *tuning, const struct problem *problem,
                                  struct arena *arena) {
-    struct place *places = arena_alloc(arena, problem->entry_count, sizeof *places);
-    for (size_t i = 0; i < problem->entry_count; i++) {
-        const struct entry *entry = &problem->entries[i];
+    struct place *places = arena_alloc(arena, problem->entries.count, sizeof *places);
+    for (size_t i = 0; i < problem->entries.count; i++) {
+        const struct entry *entry = problem->entries.items[i];
         crown_config_id(tuning->spec, entry->built.point, places[i].config);
         places[i].absence = entry_outcome(entry) == KFARM_OUTCOME_MISSING ? ABSENCE_MISSING
                             : entry->passed_over                          ? ABSENCE_CHOSEN
@@ -145,17 +159,34 @@ static struct place *list_places(const kfarm_tuning *tuning, const struct proble
     return places;
 }
 
+static void note_search(const kfarm_tuning *tuning, const struct problem *problem,
+                        struct arena *arena, struct crown *crown) {
+    uint32_t *slots = arena_alloc(arena, problem->entries.count, sizeof *slots);
+    for (size_t i = 0; i < problem->entries.count; i++)
+        slots[i] =
+            htole32((uint32_t)plan_slot(tuning, problem, problem->entries.items[i]->built.point));
+    crown->slots = slots;
+    crown->tried = problem->tried;
+    crown->slot_count = problem->slot_count;
+    bool ran_out_of_time = problem->tried < budget_configs(tuning, problem);
+    crown->budget_seconds = ran_out_of_time ? tuning->budget.seconds : 0;
+}
+
 /* A race of another field leaves this one's crown alone, so a trial run on a slice loses nothing.
  */
-static struct digest crown_key(const kfarm_tuning *tuning, const char *problem,
-                               const struct place *places, size_t count) {
+static struct digest crown_key(const kfarm_tuning *tuning, const struct crown *crown) {
     struct hash hash;
     hash_begin(&hash);
     stored_hash_method(tuning, &hash, true);
-    hash_text(&hash, "problem", problem);
-    for (size_t i = 0; i < count; i++) {
-        hash_bytes(&hash, &places[i], offsetof(struct place, standing));
-        hash_bytes(&hash, &places[i].absence, 1);
+    hash_text(&hash, "problem", crown->problem);
+    for (size_t i = 0; i < crown->place_count; i++) {
+        hash_bytes(&hash, &crown->places[i], offsetof(struct place, standing));
+        hash_bytes(&hash, &crown->places[i].absence, 1);
+    }
+    if (crown->tried) {
+        hash_int(&hash, "configs", (int64_t)crown->slot_count);
+        hash_int(&hash, "budget_ms", (int64_t)(1000 * crown->budget_seconds));
+        hash_field(&hash, "slots", crown->slots, crown->place_count * sizeof *crown->slots);
     }
     return hash_end(&hash);
 }
@@ -186,6 +217,12 @@ static void write_crown(const kfarm_tuning *tuning, const struct crown *crown, s
     pack_text(&pack, "binary", crown->binary);
     pack_digest(&pack, "artifact", &crown->artifact_key);
     pack_digest(&pack, "recipe", &crown->recipe);
+    if (crown->tried) {
+        pack_int(&pack, "tried", (int64_t)crown->tried);
+        pack_int(&pack, "configs", (int64_t)crown->slot_count);
+        pack_float(&pack, "budget_seconds", crown->budget_seconds);
+        pack_bytes(&pack, "slots", crown->slots, crown->place_count * sizeof *crown->slots);
+    }
     pack_end(&pack);
 }
 
@@ -211,12 +248,16 @@ bool crown_save(kfarm_tuning *tuning, struct problem *problem, bool run) {
                           .repeat_ms = tuning->options.repeat_ms,
                           .everyone = tuning->options.no_race,
                           .places = list_places(tuning, problem, &arena),
-                          .place_count = problem->entry_count,
+                          .place_count = problem->entries.count,
                           .binary = problem->winner->built.binary,
                           .artifact_key = artifact_key_of(problem->winner, &arena),
                           .recipe = spec_recipe(tuning->spec)};
-    crown.winner = &crown.places[problem->winner - problem->entries];
-    struct digest key = crown_key(tuning, crown.problem, crown.places, crown.place_count);
+    for (size_t i = 0; i < crown.place_count; i++)
+        if (problem->entries.items[i] == problem->winner)
+            crown.winner = &crown.places[i];
+    if (problem->tried)
+        note_search(tuning, problem, &arena, &crown);
+    struct digest key = crown_key(tuning, &crown);
     struct buf payload = {0};
     bool ok =
         !run && is_stored(records_find(stored_records(tuning, problem), &key), &crown, &arena);

@@ -24,15 +24,15 @@ static struct race make_race(kfarm_tuning *tuning, const struct problem *problem
     /* Roughly, so that a finalist's budget is one of wall time, as it is in other tools. */
     static const double overhead_us[] = {
         [KFARM_TIMING_COLD] = 120, [KFARM_TIMING_WARM] = 60, [KFARM_TIMING_GRAPH] = 1000};
-    struct race race = {.runners = mem_zeroed(problem->entry_count, sizeof *race.runners),
+    struct race race = {.runners = mem_zeroed(problem->entries.count, sizeof *race.runners),
                         .repeat_us = tuning->options.repeat_ms * 1000,
                         .overhead_us = overhead_us[tuning->options.mode],
                         .tick_us = tuning->tick_us,
                         .everyone = tuning->options.no_race,
                         .heat = run_heat,
                         .user = tuning};
-    for (size_t i = 0; i < problem->entry_count; i++) {
-        struct entry *entry = &problem->entries[i];
+    for (size_t i = 0; i < problem->entries.count; i++) {
+        struct entry *entry = problem->entries.items[i];
         if (entry->trial && entry->trial->entry == entry &&
             entry->trial->outcome == KFARM_OUTCOME_OK)
             race.runners[race.count++] = &entry->trial->runner;
@@ -125,14 +125,14 @@ static int compare_rankings(const void *left, const void *right) {
         return a->tier - b->tier;
     if (a->median_us != b->median_us)
         return a->median_us < b->median_us ? -1 : 1;
-    return (a->entry > b->entry) - (a->entry < b->entry);
+    return a->entry->built.point < b->entry->built.point ? -1 : a->entry != b->entry;
 }
 
 static void rank(struct problem *problem) {
-    struct ranking *order = mem_zeroed(problem->entry_count, sizeof *order);
+    struct ranking *order = mem_zeroed(problem->entries.count, sizeof *order);
     size_t count = 0;
-    for (size_t i = 0; i < problem->entry_count; i++) {
-        struct entry *entry = &problem->entries[i];
+    for (size_t i = 0; i < problem->entries.count; i++) {
+        struct entry *entry = problem->entries.items[i];
         if (entry_outcome(entry) != KFARM_OUTCOME_OK)
             continue;
         const struct runner *runner = &entry->trial->runner;
@@ -151,6 +151,7 @@ static bool crown_winner(kfarm_tuning *tuning, struct problem *problem, struct t
                          bool run) {
     problem->winner = winner->entry;
     rank(problem);
+    budget_label(tuning, problem);
     /* The host is about to load it. */
     return (file_is_regular(problem->winner->built.artifact) || build_again(tuning, problem)) &&
            crown_save(tuning, problem, run);
@@ -167,7 +168,9 @@ bool finals_run(kfarm_tuning *tuning, struct problem *problem) {
     for (size_t i = 0; ok && i < race.count; i++)
         ok = stored_save(tuning, (struct trial *)race.runners[i]);
     free(race.runners);
-    problem->why_none = ok ? "no config works" : NULL;
+    const char *why =
+        problem->tried ? "no config that the budget reached works" : "no config works";
+    problem->why_none = ok ? why : NULL;
     return ok &&
            (!winner || crown_winner(tuning, problem, (struct trial *)winner, winner != holder));
 }

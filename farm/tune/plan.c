@@ -4,35 +4,73 @@
 
 #include "farm/tune/tuning.h"
 
-static bool in_shard(const kfarm_tuning *tuning, size_t point) {
-    const struct settings *settings = farm_settings(tuning->farm);
-    return (int64_t)point % settings->shard_count == settings->shard_index;
+/* Of this shard's points, how many are below `point`. */
+static size_t slots_below(const kfarm_tuning *tuning, size_t point) {
+    return (point + tuning->point_step - 1 - tuning->first_point) / tuning->point_step;
 }
 
-void plan_entries(kfarm_tuning *tuning, bool sharded) {
+void plan_problems(kfarm_tuning *tuning, bool sharded) {
+    const struct settings *settings = farm_settings(tuning->farm);
+    tuning->first_point = sharded ? (size_t)settings->shard_index : 0;
+    tuning->point_step = sharded ? (size_t)settings->shard_count : 1;
+    tuning->slot_count = slots_below(tuning, kfarm_spec_point_count(tuning->spec));
+    tuning->slots = mem_zeroed(tuning->slot_count, sizeof *tuning->slots);
     tuning->problem_count = kfarm_spec_problem_count(tuning->spec);
     tuning->problems = arena_alloc(&tuning->arena, tuning->problem_count, sizeof *tuning->problems);
-    tuning->entries =
-        arena_alloc(&tuning->arena, kfarm_spec_point_count(tuning->spec), sizeof *tuning->entries);
     for (size_t i = 0; i < tuning->problem_count; i++) {
         struct problem *problem = &tuning->problems[i];
-        problem->index = i;
-        problem->entries = tuning->entries + tuning->entry_count;
         size_t first, count;
         spec_problem_points(tuning->spec, i, &first, &count);
-        for (size_t point = first; point < first + count; point++)
-            if (!sharded || in_shard(tuning, point))
-                problem->entries[problem->entry_count++] =
-                    (struct entry){.built = {.point = point, .worker = -1}, .problem = problem};
-        tuning->entry_count += problem->entry_count;
-        problem->elsewhere = count && !problem->entry_count;
+        problem->index = i;
+        problem->slots = tuning->slots + slots_below(tuning, first);
+        problem->slot_count = slots_below(tuning, first + count) - slots_below(tuning, first);
+        problem->absent = (struct entry){.built.worker = -1, .problem = problem};
+        problem->elsewhere = count && !problem->slot_count;
     }
 }
 
+size_t plan_point(const kfarm_tuning *tuning, const struct problem *problem, size_t slot) {
+    return tuning->first_point +
+           ((size_t)(problem->slots - tuning->slots) + slot) * tuning->point_step;
+}
+
+size_t plan_slot(const kfarm_tuning *tuning, const struct problem *problem, size_t point) {
+    size_t first = plan_point(tuning, problem, 0);
+    bool is_ours = point >= first && (point - first) % tuning->point_step == 0;
+    return is_ours ? (point - first) / tuning->point_step : SIZE_MAX;
+}
+
+static struct entry *make_entry(kfarm_tuning *tuning, struct problem *problem, size_t slot) {
+    struct entry entry = {.built = {.point = plan_point(tuning, problem, slot), .worker = -1},
+                          .problem = problem};
+    return problem->slots[slot] = arena_copy(&tuning->arena, &entry, sizeof entry);
+}
+
+static int compare_points(const void *left, const void *right) {
+    size_t a = (*(struct entry *const *)left)->built.point;
+    size_t b = (*(struct entry *const *)right)->built.point;
+    return (a > b) - (a < b);
+}
+
+void plan_tidy(kfarm_tuning *tuning, struct problem *problem) {
+    size_t kept = 0;
+    for (size_t i = 0; i < problem->entries.count; i++) {
+        struct entry *entry = problem->entries.items[i];
+        if (entry->built.outcome == KFARM_OUTCOME_PENDING)
+            problem->slots[plan_slot(tuning, problem, entry->built.point)] = NULL;
+        else
+            problem->entries.items[kept++] = entry;
+    }
+    problem->entries.count = kept;
+    problem->planned &= kept == problem->slot_count;
+    if (kept)
+        qsort(problem->entries.items, kept, sizeof *problem->entries.items, compare_points);
+}
+
 void plan_candidates(const struct problem *problem, entry_list *list) {
-    for (size_t i = 0; i < problem->entry_count; i++)
-        if (problem->entries[i].built.outcome == KFARM_OUTCOME_PENDING)
-            ARRAY_PUSH(*list, &problem->entries[i]);
+    for (size_t i = 0; i < problem->entries.count; i++)
+        if (problem->entries.items[i]->built.outcome == KFARM_OUTCOME_PENDING)
+            ARRAY_PUSH(*list, problem->entries.items[i]);
 }
 
 static const char *excess(kfarm_tuning *tuning, const char *what, double needed, int64_t allowed) {
@@ -168,7 +206,14 @@ static bool refuse_if_too_large(kfarm_tuning *tuning, const struct prospect *pro
            error_set(&tuning->error, ERROR_INPUT, "%s: %s", kfarm_spec_path(tuning->spec), why);
 }
 
-static bool prune_problem(kfarm_tuning *tuning, struct problem *problem) {
+bool plan_whole(kfarm_tuning *tuning, struct problem *problem) {
+    if (problem->planned || !problem->slot_count)
+        return true;
+    problem->planned = true;
+    problem->entries.count = 0;
+    for (size_t slot = 0; slot < problem->slot_count; slot++)
+        ARRAY_PUSH(problem->entries,
+                   problem->slots[slot] ? problem->slots[slot] : make_entry(tuning, problem, slot));
     size_t first, count;
     spec_problem_points(tuning->spec, problem->index, &first, &count);
     struct prospect *prospects = mem_zeroed(count, sizeof *prospects);
@@ -181,8 +226,8 @@ static bool prune_problem(kfarm_tuning *tuning, struct problem *problem) {
          keep_cheapest(tuning, prospects, count);
     for (size_t i = 0; i < count; i++)
         problem->elsewhere |= !prospects[i].why;
-    for (size_t i = 0; ok && i < problem->entry_count; i++) {
-        struct entry *entry = &problem->entries[i];
+    for (size_t i = 0; ok && i < problem->slot_count; i++) {
+        struct entry *entry = problem->slots[i];
         const struct prospect *prospect = &prospects[entry->built.point - first];
         if (prospect->why)
             prune(entry, prospect->why, prospect->by_choice);
@@ -195,7 +240,27 @@ static bool prune_problem(kfarm_tuning *tuning, struct problem *problem) {
 
 bool plan_prune(kfarm_tuning *tuning) {
     for (size_t i = 0; i < tuning->problem_count; i++)
-        if (tuning->problems[i].entry_count && !prune_problem(tuning, &tuning->problems[i]))
+        if (!budget_applies(tuning, &tuning->problems[i]) &&
+            !plan_whole(tuning, &tuning->problems[i]))
             return false;
+    return true;
+}
+
+/* Whether its cost is low enough, or its tensors a mistake in the spec, depends on the others. */
+bool plan_one(kfarm_tuning *tuning, struct problem *problem, size_t slot) {
+    if (problem->slots[slot])
+        return true;
+    size_t first, count;
+    spec_problem_points(tuning->spec, problem->index, &first, &count);
+    if (spec_top_k(tuning->spec, tuning->options.top_k, count) < count)
+        return plan_whole(tuning, problem);
+    struct prospect prospect = {.point = plan_point(tuning, problem, slot)};
+    if (!judge(tuning, &prospect))
+        return false;
+    if (prospect.too_large && !problem->tried)
+        return plan_whole(tuning, problem);
+    ARRAY_PUSH(problem->entries, make_entry(tuning, problem, slot));
+    if (prospect.why)
+        prune(problem->slots[slot], prospect.why, prospect.by_choice);
     return true;
 }

@@ -1,5 +1,6 @@
 /* Finds winners in the store. A crown counts only if it still describes the spec: its winner is the
  * same launch of the same binary, and no config has joined or changed since. */
+#include <endian.h>
 #include <string.h>
 
 #include "farm/tune/crown.h"
@@ -56,11 +57,39 @@ struct survey {
     struct entry *built;
     struct place *places; /* `trial` is zero for those that are not in the cache */
     struct digest *keys;
-    bool has_keys;
+    bool has_keys, is_whole;
 };
 
-static bool take_survey(kfarm_tuning *tuning, struct survey *survey, struct arena *arena) {
-    plan_candidates(survey->problem, &survey->list);
+/* A search's crown is judged on its own field. Any other must cover the whole problem. */
+static bool list_candidates(kfarm_tuning *tuning, struct survey *survey,
+                            const struct crown *crown) {
+    struct problem *problem = survey->problem;
+    survey->list.count = 0;
+    survey->is_whole = !crown->tried;
+    if (survey->is_whole) {
+        bool ok = plan_whole(tuning, problem);
+        plan_candidates(problem, &survey->list);
+        return ok;
+    }
+    for (size_t i = 0, next = 0; i < crown->place_count; i++) {
+        size_t slot = le32toh(crown->slots[i]);
+        if (slot < next || slot >= problem->slot_count)
+            return true;
+        next = slot + 1;
+        if (!plan_one(tuning, problem, slot))
+            return false;
+        if (problem->slots[slot]->built.outcome == KFARM_OUTCOME_PENDING)
+            ARRAY_PUSH(survey->list, problem->slots[slot]);
+    }
+    return true;
+}
+
+static bool take_survey(kfarm_tuning *tuning, struct survey *survey, const struct crown *crown,
+                        struct arena *arena) {
+    if (survey->is_whole && !crown->tried)
+        return true;
+    if (!list_candidates(tuning, survey, crown))
+        return false;
     size_t count = survey->list.count;
     survey->built = arena_alloc(arena, count, sizeof *survey->built);
     survey->places = arena_alloc(arena, count, sizeof *survey->places);
@@ -208,6 +237,27 @@ static bool take_shared(kfarm_tuning *tuning, const struct survey *survey,
     return true;
 }
 
+/* A search's winner is no answer for the whole space, nor for a larger budget. */
+static bool is_wide_enough(const kfarm_tuning *tuning, const struct problem *problem,
+                           const struct crown *crown) {
+    if (!budget_applies(tuning, problem))
+        return !crown->tried;
+    if (!crown->tried) /* the test saves planning a huge space for the crown of a slice */
+        return crown->place_count >= problem->slot_count;
+    return crown->slot_count == problem->slot_count &&
+           (crown->tried >= budget_configs(tuning, problem) ||
+            (tuning->budget.seconds > 0 && crown->budget_seconds >= tuning->budget.seconds));
+}
+
+static const char *too_narrow(kfarm_tuning *tuning, const struct crown *crown) {
+    if (!crown->tried)
+        return out_of_date;
+    return arena_printf(&tuning->arena,
+                        "the stored one is only the best of %zu of %zu configs, and needs a budget "
+                        "of no more than that, on the same space",
+                        crown->tried, crown->slot_count);
+}
+
 static bool recall_problem(kfarm_tuning *tuning, struct problem *problem) {
     struct arena arena = {0};
     struct crowns crowns = crowns_find(tuning, problem, &arena);
@@ -217,9 +267,15 @@ static bool recall_problem(kfarm_tuning *tuning, struct problem *problem) {
         const struct crown *crown = &crowns.items[i];
         if (!crown_is_for(crown, &tuning->device) || (has_own && !crown->same_problem))
             continue;
+        if (!is_wide_enough(tuning, problem, crown)) {
+            has_own |= crown->same_problem && !crown->tried;
+            if (problem->why_none == never_tuned)
+                problem->why_none = too_narrow(tuning, crown);
+            continue;
+        }
         has_own |= crown->same_problem;
         problem->why_none = out_of_date;
-        ok = survey.built || take_survey(tuning, &survey, &arena);
+        ok = take_survey(tuning, &survey, crown, &arena);
         size_t index = ok ? find_winner(&survey, crown) : SIZE_MAX;
         if (index == SIZE_MAX || !is_vouched_for(tuning, &survey, crown))
             continue;
@@ -227,7 +283,9 @@ static bool recall_problem(kfarm_tuning *tuning, struct problem *problem) {
             take_own(tuning, &survey, crown, index);
         else
             ok = take_shared(tuning, &survey, crown, index);
+        problem->tried = problem->winner ? crown->tried : 0;
     }
+    budget_label(tuning, problem);
     free(survey.list.items);
     arena_free(&arena);
     return ok;

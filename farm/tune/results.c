@@ -23,19 +23,20 @@ struct launch_shape entry_shape(const kfarm_tuning *tuning, const struct entry *
     return ok ? launch.shape : (struct launch_shape){0};
 }
 
-static void count_entry(const struct entry *entry, kfarm_tuning_summary *summary) {
+/* Only an entry that was never built stands for more than one. */
+static void count_entries(const struct entry *entry, size_t count, kfarm_tuning_summary *summary) {
     kfarm_outcome outcome = entry_outcome(entry);
     if (outcome == KFARM_OUTCOME_PENDING)
         return;
-    summary->finished++;
+    summary->finished += count;
     summary->stored += entry->trial && entry->trial->stored;
     if (outcome == KFARM_OUTCOME_PRUNED) {
-        summary->pruned++;
+        summary->pruned += count;
     } else if (outcome != KFARM_OUTCOME_OK) {
-        summary->failed++;
-        summary->undone += outcome == KFARM_OUTCOME_MISSING ||
-                           (entry->built.outcome != KFARM_OUTCOME_OK &&
-                            entry->built.outcome != KFARM_OUTCOME_COMPILE_ERROR);
+        summary->failed += count;
+        summary->undone += count * (outcome == KFARM_OUTCOME_MISSING ||
+                                    (entry->built.outcome != KFARM_OUTCOME_OK &&
+                                     entry->built.outcome != KFARM_OUTCOME_COMPILE_ERROR));
     } else {
         summary->compiled += entry->built.origin == KFARM_ORIGIN_COMPILED;
         summary->shared += entry->built.origin == KFARM_ORIGIN_SHARED;
@@ -43,16 +44,23 @@ static void count_entry(const struct entry *entry, kfarm_tuning_summary *summary
     }
 }
 
+static void count_problem(const struct problem *problem, kfarm_tuning_summary *summary) {
+    for (size_t i = 0; i < problem->entries.count; i++)
+        count_entries(problem->entries.items[i], 1, summary);
+    size_t absent = problem->slot_count - problem->entries.count;
+    absent -= problem->to_try < absent ? problem->to_try : absent;
+    count_entries(&problem->absent, absent, summary);
+    summary->untried += problem->absent.built.outcome == KFARM_OUTCOME_PRUNED ? absent : 0;
+    summary->problems += !problem->elsewhere;
+    summary->winners += problem->winner != NULL;
+}
+
 kfarm_tuning_summary results_tally(const kfarm_tuning *tuning) {
     kfarm_tuning_summary summary = tuning->counts;
     summary.size = sizeof summary;
-    summary.configs = tuning->entry_count;
-    for (size_t i = 0; i < tuning->entry_count; i++)
-        count_entry(&tuning->entries[i], &summary);
-    for (size_t i = 0; i < tuning->problem_count; i++) {
-        summary.problems += !tuning->problems[i].elsewhere;
-        summary.winners += tuning->problems[i].winner != NULL;
-    }
+    summary.configs = tuning->slot_count;
+    for (size_t i = 0; i < tuning->problem_count; i++)
+        count_problem(&tuning->problems[i], &summary);
     for (size_t i = 0; i < tuning->sweeps.count; i++) {
         kfarm_summary sweep = {.size = sizeof sweep};
         kfarm_sweep_summary(tuning->sweeps.items[i], &sweep);
@@ -80,7 +88,7 @@ const kfarm_spec *kfarm_tuning_spec(const kfarm_tuning *tuning) {
 }
 
 size_t kfarm_tuning_count(const kfarm_tuning *tuning) {
-    return tuning ? tuning->entry_count : 0;
+    return tuning ? tuning->slot_count : 0;
 }
 
 kfarm_timing_mode kfarm_tuning_mode(const kfarm_tuning *tuning) {
@@ -131,17 +139,18 @@ static void fill_numbers(const kfarm_tuning *tuning, const struct entry *entry,
         isnan(timing->tflop_per_s) ? NAN : timing->tflop_per_s / flop_peak(tuning, point);
 }
 
-static kfarm_timing timing_of(const kfarm_tuning *tuning, const struct entry *entry) {
+static kfarm_timing timing_of(const kfarm_tuning *tuning, const struct entry *entry, bool untried) {
     static const struct trial none;
+    const struct problem *problem = entry->problem;
     const struct trial *trial = entry->trial ? entry->trial : &none;
     bool timed = entry_outcome(entry) == KFARM_OUTCOME_OK;
-    struct launch_shape shape = entry_shape(tuning, entry);
+    struct launch_shape shape = untried ? (struct launch_shape){0} : entry_shape(tuning, entry);
     kfarm_timing timing = {
-        .problem = entry->problem->index,
+        .problem = problem->index,
         .rank = entry->rank,
         .message = or_empty(entry->message ? entry->message : trial->message),
         .checked = trial->checked,
-        .tie = trial->runner.standing == STANDING_TIED && entry->problem->tied > 1,
+        .tie = trial->runner.standing == STANDING_TIED && problem->tied > 1,
         .finalist = trial->runner.standing >= STANDING_FINALIST,
         .stored = trial->stored,
         .throttled = trial->throttled,
@@ -153,6 +162,9 @@ static kfarm_timing timing_of(const kfarm_tuning *tuning, const struct entry *en
         .started_us = trial->started_us,
         .finished_us = trial->finished_us,
         .sanitized = trial->sanitized,
+        .tried = problem->tried ? problem->tried : problem->slot_count,
+        .configs = problem->slot_count,
+        .untried = untried,
     };
     memcpy(timing.grid, shape.grid, sizeof timing.grid);
     memcpy(timing.block, shape.block, sizeof timing.block);
@@ -164,10 +176,16 @@ static kfarm_timing timing_of(const kfarm_tuning *tuning, const struct entry *en
 kfarm_status kfarm_tuning_result(const kfarm_tuning *tuning, size_t index, kfarm_result *result,
                                  kfarm_timing *timing) {
     API_REQUIRE(tuning);
-    if (index >= tuning->entry_count)
-        return api_misuse("%s: there is no result %zu of %zu", __func__, index,
-                          tuning->entry_count);
-    const struct entry *entry = &tuning->entries[index];
+    if (index >= tuning->slot_count)
+        return api_misuse("%s: there is no result %zu of %zu", __func__, index, tuning->slot_count);
+    struct entry absent;
+    const struct entry *entry = tuning->slots[index];
+    if (!entry) {
+        size_t point = tuning->first_point + index * tuning->point_step;
+        absent = tuning->problems[spec_problem_of(tuning->spec, point)].absent;
+        absent.built.point = point;
+        entry = &absent;
+    }
     kfarm_result ours = entry->built;
     ours.index = index;
     ours.outcome = entry_outcome(entry);
@@ -180,7 +198,8 @@ kfarm_status kfarm_tuning_result(const kfarm_tuning *tuning, size_t index, kfarm
     kfarm_status status = hand_over(result, &ours, sizeof ours);
     if (status != KFARM_OK || !timing)
         return status;
-    kfarm_timing numbers = timing_of(tuning, entry);
+    kfarm_timing numbers =
+        timing_of(tuning, entry, entry == &absent && ours.outcome == KFARM_OUTCOME_PRUNED);
     return hand_over(timing, &numbers, sizeof numbers);
 }
 
@@ -192,7 +211,7 @@ kfarm_status kfarm_tuning_winner(const kfarm_tuning *tuning, size_t problem, siz
                           tuning->problem_count);
     const struct problem *ours = &tuning->problems[problem];
     if (ours->winner) {
-        *index = (size_t)(ours->winner - tuning->entries);
+        *index = (ours->winner->built.point - tuning->first_point) / tuning->point_step;
         return KFARM_OK;
     }
     if (ours->elsewhere)
@@ -203,9 +222,9 @@ kfarm_status kfarm_tuning_winner(const kfarm_tuning *tuning, size_t problem, siz
     struct error error;
     error_format(&error, ERROR_FAILED, "no winner%s%s: %s", values.size ? " for " : "",
                  buf_text(&values),
-                 !ours->entry_count ? "no config meets the conditions"
-                 : ours->why_none   ? ours->why_none
-                                    : "its tuning did not finish");
+                 !ours->slot_count ? "no config meets the conditions"
+                 : ours->why_none  ? ours->why_none
+                                   : "its tuning did not finish");
     arena_free(&arena);
     buf_free(&values);
     return api_fail(&error);
@@ -223,8 +242,7 @@ kfarm_status kfarm_tuning_device(const kfarm_tuning *tuning, kfarm_device *devic
         .memory_bytes = info->total_bytes,
         .l2_bytes = info->l2_bytes,
         .peak_gb_per_s = peak_gb_per_s(info),
-        .peak_tflop_per_s =
-            tuning->entry_count ? flop_peak(tuning, tuning->entries[0].built.point) : NAN,
+        .peak_tflop_per_s = tuning->slot_count ? flop_peak(tuning, tuning->first_point) : NAN,
     };
     return hand_over(device, &ours, sizeof ours);
 }

@@ -40,12 +40,12 @@ bool screen_join(kfarm_tuning *tuning, struct entry *entry, const struct digest 
         slot->value = arena_copy(&tuning->arena, &(struct trial){.key = *key, .entry = entry},
                                  sizeof(struct trial));
     entry->trial = slot->value;
-    if (entry < entry->trial->entry)
+    if (entry->built.point < entry->trial->entry->built.point)
         entry->trial->entry = entry;
     return is_new;
 }
 
-static bool screen_entry(kfarm_tuning *tuning, kfarm_sweep *sweep, struct entry *entry) {
+bool screen_entry(kfarm_tuning *tuning, kfarm_sweep *sweep, struct entry *entry) {
     struct digest key;
     if (!build_reference(tuning, sweep, entry->problem) || !screen_identify(tuning, entry, &key))
         return false;
@@ -66,11 +66,11 @@ static bool screen_problem(kfarm_tuning *tuning, kfarm_sweep *sweep, const struc
     return ok;
 }
 
-bool screen_batch(kfarm_tuning *tuning, const entry_list *list, bool last) {
-    kfarm_sweep *sweep;
+bool screen_batch(kfarm_tuning *tuning, const entry_list *list) {
+    kfarm_sweep *sweep = opening_claim(tuning, list);
     if (list->count == 0)
         return true;
-    if (!build_submit(tuning, list, false, &sweep))
+    if (!sweep && !build_submit(tuning, list, false, &sweep))
         return false;
     tuning->collected = 0;
     for (size_t i = 0; i < list->count; i++)
@@ -85,7 +85,7 @@ bool screen_batch(kfarm_tuning *tuning, const entry_list *list, bool last) {
         if (!screen_problem(tuning, sweep, list->items[i]))
             return false;
         /* Its tensors are still on the GPU. */
-        if (last && tuning->collected == list->count && !finals_run(tuning, problem))
+        if (tuning->collected == list->count && !finals_run(tuning, problem))
             return false;
     }
     return build_wait(tuning, sweep);

@@ -116,12 +116,15 @@ kfarm_status kfarm_tuning_create(kfarm_farm *farm, const kfarm_spec *spec,
     API_REQUIRE(spec);
     struct error error;
     kfarm_tuning_options ours;
-    if (!read_options(&ours, options, &error) || !farm_usable(farm, &error))
+    struct budget budget;
+    if (!read_options(&ours, options, &error) || !budget_read(&ours, spec, &budget, &error) ||
+        !farm_usable(farm, &error))
         return api_fail(&error);
     kfarm_tuning *made = mem_zeroed(1, sizeof *made);
     made->farm = farm_retain(farm);
     made->spec = spec_retain(spec);
     made->options = ours;
+    made->budget = budget;
     own_text(made, &made->options.gpu);
     own_text(made, &made->options.timer_name);
     made->gpu = (struct gpu){.farm = farm, .poll = poll_for_gpu, .user = made};
@@ -129,21 +132,28 @@ kfarm_status kfarm_tuning_create(kfarm_farm *farm, const kfarm_spec *spec,
     return KFARM_OK;
 }
 
-static bool open_device(kfarm_tuning *tuning) {
-    return gpu_describe(&tuning->gpu, &tuning->arena, &tuning->device, &tuning->error) &&
-           tuning_choose_arch(tuning) && plan_prune(tuning);
+/* What is built whole comes first, since some of it may be compiling already. */
+static bool tune_unsettled(kfarm_tuning *tuning) {
+    struct problem *problems = tuning->problems, *end = problems + tuning->problem_count;
+    entry_list list = {0};
+    for (struct problem *problem = problems; problem < end; problem++)
+        if (!problem->settled && !budget_applies(tuning, problem))
+            plan_candidates(problem, &list);
+    bool ok = screen_batch(tuning, &list);
+    free(list.items);
+    for (struct problem *problem = problems; ok && problem < end; problem++)
+        if (problem->slot_count && !problem->settled)
+            ok = (!budget_applies(tuning, problem) || search_run(tuning, problem)) &&
+                 finals_run(tuning, problem);
+    return ok;
 }
 
-static bool tune_unsettled(kfarm_tuning *tuning) {
-    entry_list list = {0};
-    for (size_t i = 0; i < tuning->problem_count; i++)
-        if (!tuning->problems[i].settled)
-            plan_candidates(&tuning->problems[i], &list);
-    bool ok = screen_batch(tuning, &list, true);
-    free(list.items);
-    for (size_t i = 0; ok && i < tuning->problem_count; i++)
-        ok = !tuning->problems[i].entry_count || finals_run(tuning, &tuning->problems[i]);
-    return ok;
+static void cancel_unfinished(struct problem *problem) {
+    for (size_t i = 0; i < problem->entries.count; i++)
+        if (entry_outcome(problem->entries.items[i]) == KFARM_OUTCOME_PENDING)
+            problem->entries.items[i]->built.outcome = KFARM_OUTCOME_CANCELLED;
+    if (problem->absent.built.outcome == KFARM_OUTCOME_PENDING)
+        problem->absent.built.outcome = KFARM_OUTCOME_CANCELLED;
 }
 
 static bool begin(kfarm_tuning *tuning, bool sharded, struct error *error) {
@@ -152,7 +162,7 @@ static bool begin(kfarm_tuning *tuning, bool sharded, struct error *error) {
     if (!farm_usable(tuning->farm, error))
         return false;
     tuning->counts.started_us = clock_now_us();
-    plan_entries(tuning, sharded);
+    plan_problems(tuning, sharded);
     return true;
 }
 
@@ -160,9 +170,8 @@ static kfarm_status end(kfarm_tuning *tuning, bool ok) {
     gpu_close(&tuning->gpu);
     for (size_t i = 0; !ok && i < tuning->sweeps.count; i++)
         kfarm_sweep_cancel(tuning->sweeps.items[i]);
-    for (size_t i = 0; !ok && i < tuning->entry_count; i++)
-        if (entry_outcome(&tuning->entries[i]) == KFARM_OUTCOME_PENDING)
-            tuning->entries[i].built.outcome = KFARM_OUTCOME_CANCELLED;
+    for (size_t i = 0; !ok && i < tuning->problem_count; i++)
+        cancel_unfinished(&tuning->problems[i]);
     tuning->counts.finished_us = clock_now_us();
     return ok ? KFARM_OK : api_fail(&tuning->error);
 }
@@ -172,7 +181,7 @@ kfarm_status kfarm_tuning_run(kfarm_tuning *tuning) {
     struct error error;
     if (!begin(tuning, true, &error))
         return api_fail(&error);
-    return end(tuning, open_device(tuning) && tune_unsettled(tuning));
+    return end(tuning, opening_run(tuning, true) && tune_unsettled(tuning));
 }
 
 kfarm_status kfarm_tuning_recall(kfarm_tuning *tuning, bool tune_missing) {
@@ -184,7 +193,8 @@ kfarm_status kfarm_tuning_recall(kfarm_tuning *tuning, bool tune_missing) {
         return api_fail(&error);
     if (!tune_missing)
         return end(tuning, recall_choose_device(tuning) && recall_winners(tuning));
-    return end(tuning, open_device(tuning) && (tuning->options.force || recall_winners(tuning)) &&
+    return end(tuning, opening_run(tuning, false) &&
+                           (tuning->options.force || recall_winners(tuning)) &&
                            tune_unsettled(tuning));
 }
 
@@ -198,6 +208,7 @@ static void free_problem(struct problem *problem) {
         free(((struct trial *)problem->trials.entries.items[i].value)->runner.samples_us.items);
     map_free(&problem->trials);
     free(problem->arrived.items);
+    free(problem->entries.items);
 }
 
 void kfarm_tuning_free(kfarm_tuning *tuning) {
@@ -212,7 +223,9 @@ void kfarm_tuning_free(kfarm_tuning *tuning) {
         records_free(tuning->groups.entries.items[i].value);
     map_free(&tuning->groups);
     map_free(&tuning->file_digests);
+    free(tuning->slots);
     arena_free(&tuning->arena);
+    arena_free(&tuning->device_arena);
     kfarm_spec_free(tuning->spec);
     farm_release(tuning->farm);
     free(tuning);

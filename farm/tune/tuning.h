@@ -2,6 +2,7 @@
  *
  *   plan -> build -> screen (while building) -> finals (once building has stopped)
  *
+ * With a budget, a search feeds the first three a few configs at a time.
  * Every step runs on the caller's thread. One that returns false has set the tuning's `error`. */
 #ifndef FARM_TUNE_TUNING_H
 #define FARM_TUNE_TUNING_H
@@ -10,6 +11,8 @@
 
 #include "cache/records.h"
 #include "farm/spec/spec.h"
+#include "farm/sweep/part.h"
+#include "farm/sweep/sweep.h"
 #include "farm/tune/gpu.h"
 #include "farm/tune/race.h"
 
@@ -38,12 +41,19 @@ struct entry {
     size_t rank;
 };
 
+typedef ARRAY(struct entry *) entry_list;
+
+/* A config is known by its slot: its place among those of its problem that are in this shard. It
+ * has no entry until something is to be done with it, so a search costs what it tries. */
 struct problem {
     size_t index;
-    struct entry *entries;
-    size_t entry_count;
-    bool elsewhere;                /* other shards have all of its configs that are worth running */
-    ARRAY(struct entry *) arrived; /* built, and waiting to be screened from `screened` on */
+    struct entry **slots;
+    size_t slot_count;
+    entry_list entries;  /* in the order of their points, but not during a search */
+    struct entry absent; /* the result of each config that has no entry */
+    bool planned;        /* all have entries, and are pruned */
+    bool elsewhere;      /* other shards have all of its configs that are worth running */
+    entry_list arrived;  /* built, and waiting to be screened from `screened` on */
     size_t screened, building;
     struct map trials; /* by key */
 
@@ -60,6 +70,15 @@ struct problem {
     struct entry *winner;
     size_t tied; /* entries that tie with the winner, itself included */
     const char *why_none;
+
+    size_t tried;  /* by a search; once it has ended, 0 if it left nothing out */
+    size_t to_try; /* what is left of a running search's budget */
+};
+
+/* What ends a search. A limit of 0 is none. */
+struct budget {
+    double count, fraction, seconds;
+    bool adapts;
 };
 
 struct kfarm_tuning {
@@ -71,26 +90,28 @@ struct kfarm_tuning {
     atomic_bool cancelled;
     int64_t polled_us;
 
-    struct entry *entries;
-    size_t entry_count;
+    struct budget budget;
+    struct entry **slots; /* of all the problems, one after another */
+    size_t slot_count;
+    size_t first_point, point_step;
     struct problem *problems;
     size_t problem_count;
 
     struct device_info device;
+    struct arena device_arena; /* another thread fills it while the device is being opened */
     const char *arch;
     struct gpu gpu;
     struct digest prepared; /* the arguments that the worker has tensors for, or zero */
     bool prepared_reference;
     double tick_us;
 
-    ARRAY(kfarm_sweep *) sweeps; /* kept, since results borrow their strings */
+    ARRAY(kfarm_sweep *) sweeps; /* kept to the end, since some results borrow their strings */
+    kfarm_sweep *early;          /* one of them, submitted before the device was known */
     size_t collected;            /* results of the batch that is being screened */
     struct map groups;           /* to struct records */
     struct map file_digests;     /* by path */
     kfarm_tuning_summary counts; /* those that cannot be read off the entries */
 };
-
-typedef ARRAY(struct entry *) entry_list;
 
 /* tuning.c */
 /* Reports progress when that is due. False once the tuning is cancelled. */
@@ -102,10 +123,36 @@ bool tuning_choose_arch(kfarm_tuning *tuning);
 /* Lives as long as the tuning. */
 const char *tuning_describe(kfarm_tuning *tuning, const struct entry *entry);
 
+/* opening.c */
+/* Learns what the GPU is and prunes for it, and meanwhile does what need not wait for that. With
+ * `all_of_it`, the caller is going to build whatever is not pruned. */
+bool opening_run(kfarm_tuning *tuning, bool all_of_it);
+/* The sweep that was submitted meanwhile, if it is of just these entries; otherwise null. */
+kfarm_sweep *opening_claim(kfarm_tuning *tuning, const entry_list *list);
+
+/* budget.c */
+bool budget_read(const kfarm_tuning_options *options, const kfarm_spec *spec, struct budget *budget,
+                 struct error *error);
+/* How many of the problem's configs may be tried. */
+size_t budget_configs(const kfarm_tuning *tuning, const struct problem *problem);
+/* Whether the problem is searched, and not simply built whole. */
+bool budget_applies(const kfarm_tuning *tuning, const struct problem *problem);
+/* Says in the winner's message how few it met, if a search left some out. */
+void budget_label(kfarm_tuning *tuning, struct problem *problem);
+
 /* plan.c */
-void plan_entries(kfarm_tuning *tuning, bool sharded);
-/* Prunes by the device's limits, the `keep` callback, and cost. */
+void plan_problems(kfarm_tuning *tuning, bool sharded);
+size_t plan_point(const kfarm_tuning *tuning, const struct problem *problem, size_t slot);
+/* Past the problem's last slot if it does not have the point. */
+size_t plan_slot(const kfarm_tuning *tuning, const struct problem *problem, size_t point);
+/* Gives each config an entry, and prunes by the device's limits, the `keep` callback, and cost. */
+bool plan_whole(kfarm_tuning *tuning, struct problem *problem);
+/* That for each problem that is not to be searched. */
 bool plan_prune(kfarm_tuning *tuning);
+/* That for one config. */
+bool plan_one(kfarm_tuning *tuning, struct problem *problem, size_t slot);
+/* Drops the entries that have no outcome, and puts the rest in order. */
+void plan_tidy(kfarm_tuning *tuning, struct problem *problem);
 /* Prunes a built entry whose static shared memory takes it past the limit. */
 void plan_prune_built(kfarm_tuning *tuning, struct entry *entry, const struct launch *launch);
 /* Adds the problem's entries that have no outcome yet. */
@@ -114,6 +161,14 @@ void plan_candidates(const struct problem *problem, entry_list *list);
 /* build.c */
 bool build_submit(kfarm_tuning *tuning, const entry_list *list, bool cache_only,
                   kfarm_sweep **sweep);
+/* The same as a part of a longer run, which the caller frees. It takes `on_result` and `cache_only`
+ * from the options. */
+bool build_submit_part(kfarm_tuning *tuning, const size_t *points, size_t count,
+                       kfarm_sweep_options options, struct sweep_part part, kfarm_sweep **sweep);
+/* Gives the entry a copy of the result that outlives its sweep. */
+void build_keep(kfarm_tuning *tuning, struct entry *entry, const kfarm_result *result);
+/* Records a result of the sweep, if there is one in time; otherwise `entry` is null. */
+bool build_take(kfarm_tuning *tuning, kfarm_sweep *sweep, int64_t timeout_ms, struct entry **entry);
 bool build_wait(kfarm_tuning *tuning, kfarm_sweep *sweep);
 /* Moves finished results to their problems' `arrived`, waiting briefly if told to. */
 bool build_collect(kfarm_tuning *tuning, kfarm_sweep *sweep, bool wait);
@@ -137,13 +192,18 @@ void hooks_call(kfarm_tuning *tuning, void (*hook)(void *, const kfarm_trial *),
                 struct trial *const *trials, size_t count);
 bool hooks_time(kfarm_tuning *tuning, struct trial **trials, size_t count, size_t samples);
 
-/* screen.c. Builds, checks and screens a batch of entries, in the order of their points. A search
- * may call it again and again; with `last`, a problem's finals can start as soon as it is ready. */
-bool screen_batch(kfarm_tuning *tuning, const entry_list *list, bool last);
+/* screen.c. Builds, checks and screens a batch of entries, in the order of their points.
+ * Once all are built, a problem's finals start as soon as it is screened. */
+bool screen_batch(kfarm_tuning *tuning, const entry_list *list);
+/* One that is built. The sweep is one that has its problem's reference, unless that is known. */
+bool screen_entry(kfarm_tuning *tuning, kfarm_sweep *sweep, struct entry *entry);
 /* Works out a built entry's trial key, and prunes it if it turns out not to fit the GPU. */
 bool screen_identify(kfarm_tuning *tuning, struct entry *entry, struct digest *key);
 /* Gives the entry its trial. True if it is the first of its twins to come. */
 bool screen_join(kfarm_tuning *tuning, struct entry *entry, const struct digest *key);
+
+/* search.c. Builds and screens as many of the problem's configs as the budget allows. */
+bool search_run(kfarm_tuning *tuning, struct problem *problem);
 
 /* finals.c */
 bool finals_run(kfarm_tuning *tuning, struct problem *problem);

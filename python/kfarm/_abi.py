@@ -12,6 +12,7 @@ from ctypes import (
     c_int,
     c_int64,
     c_size_t,
+    c_uint64,
     c_void_p,
     sizeof,
 )
@@ -91,6 +92,7 @@ class TuningSummary(Sized):
         (c_size_t, "samples problems winners workers_started restarts"),
         (c_double, "seconds"),
         (c_int64, "started_us finals_us finished_us"),
+        (c_size_t, "untried"),
     )
 
 
@@ -105,6 +107,10 @@ class TuningOptions(Sized):
         (c_void_p, "timer"),
         (c_char_p, "timer_name"),
         (c_void_p, "before_launch after_launch progress user"),
+        (c_bool, "recall_all"),
+        (c_double, "budget budget_seconds"),
+        (c_uint64, "seed"),
+        (c_int, "search"),
     )
 
 
@@ -120,6 +126,9 @@ class Timing(Sized):
         (c_double, "sm_clock_mhz memory_clock_mhz"),
         (c_int64 * 3, "grid block cluster"),
         (c_int64, "shared_bytes started_us finished_us"),
+        (c_bool, "sanitized"),
+        (c_size_t, "tried configs"),
+        (c_bool, "untried"),
     )
 
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import statistics
+import subprocess
 
 import pytest
 from fake_gpu import use_fake_gpu
@@ -20,6 +21,39 @@ def logged(project):
 
 class TestOnTheFakeGpu(TuneCases):
     pass
+
+
+SLOW_DRIVER = """#include <stdlib.h>
+#include <unistd.h>
+int cuInit(unsigned flags) {
+    while (access(getenv("GATE"), F_OK) != 0)
+        usleep(10000);
+    return 0;
+}"""
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+@pytest.mark.parametrize("memory, statuses", [(2**30, "ok ok pruned"), (2**27, "ok pruned pruned")])
+def test_with_an_architecture_compiling_does_not_wait_for_the_driver(project, memory, statuses):
+    """The smaller GPU prunes a config that the architecture's limits let through."""
+    params = [{"M": 64, "B": 64}, {"M": 2**25 + 64, "B": 64}, {"M": 128, "B": 2048}]
+    args = [*ARGS[:1], {**ARGS[1], "shape": ["M"]}, *ARGS[2:]]
+    if memory == 2**30:
+        args = ARGS
+    write_spec(project, params, args=args, block=["B"])
+    source, driver = project.write("slow.c", SLOW_DRIVER), project.dir / "slow.so"
+    fake = project.env["KFARM_DRIVER"]
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", source, "-Wl,--no-as-needed", fake, "-o", driver], check=True
+    )
+    env = {"KFARM_DRIVER": driver, "GATE": project.dir / "gate", "KFARM_FAKE_MEMORY": memory}
+    process = project.start("tune", "--arch", "sm_90", "--repeat", 5, "--json", env=env)
+    wait_until(lambda: list(project.cache.rglob("*.so")), process)
+    project.write("gate", "")
+    out = json.loads(process.communicate()[0])
+    assert [r["status"] for r in out["results"]] == statuses.split()
+    assert process.returncode == 0 and out["results"][2]["artifact"] == ""
+    assert args != ARGS or out["summary"]["cached"] == 0
 
 
 def test_results_have_their_statistics_and_rates(project):

@@ -17,6 +17,17 @@ typedef enum kfarm_timing_mode {
 /* "cold", "warm" or "graph"; null past the last. */
 KFARM_API const char *kfarm_timing_mode_name(kfarm_timing_mode mode);
 
+/* How configs are chosen when there is a budget. See docs/search.md. */
+typedef enum kfarm_search {
+    KFARM_SEARCH_DEFAULT,  /* random if a T1 file asks for that, or else adaptive */
+    KFARM_SEARCH_ADAPTIVE, /* by the results so far */
+    KFARM_SEARCH_RANDOM,
+    KFARM_SEARCH_ALL, /* every config, whatever the spec's budget */
+} kfarm_search;
+
+/* "default", "adaptive", "random" or "all"; null past the last. */
+KFARM_API const char *kfarm_search_name(kfarm_search search);
+
 /* What a host needs to launch a config itself. Valid during the callback. */
 typedef struct kfarm_trial {
     size_t size;
@@ -41,6 +52,7 @@ typedef struct kfarm_tuning_summary {
     size_t restarts;        /* of the timing worker, after a fault or a hang */
     double seconds;
     int64_t started_us, finals_us, finished_us; /* on CLOCK_MONOTONIC; 0 until reached */
+    size_t untried; /* of the pruned, those that the budget does not reach */
 } kfarm_tuning_summary;
 
 typedef struct kfarm_tuning_options {
@@ -84,6 +96,13 @@ typedef struct kfarm_tuning_options {
     /* For kfarm_tuning_recall: also give the stored results of the configs that a winner beat.
      * They have no rank. */
     bool recall_all;
+
+    /* Either of these replaces the spec's budget. With both, the first to run out ends the search.
+     * A recall accepts a search's winner only if that had at least this budget. */
+    double budget;         /* configs to try for each problem: a count, or below 1 a fraction */
+    double budget_seconds; /* after which no config is started, for all problems together */
+    uint64_t seed;
+    kfarm_search search;
 } kfarm_tuning_options;
 
 /* Its pointers live as long as the tuning, and its strings are never null. A number that is not
@@ -108,6 +127,10 @@ typedef struct kfarm_timing {
     int64_t grid[3], block[3], cluster[3], shared_bytes;
     int64_t started_us, finished_us; /* its first turn on the GPU in this run, or 0 */
     bool sanitized;                  /* it has passed compute-sanitizer */
+    /* Its rank is among `tried` of its problem's `configs`. They differ only if a budget left some
+     * out, and then the winner's `message` says so too. */
+    size_t tried, configs;
+    bool untried; /* it is pruned because the budget did not reach it; its launch sizes are 0 */
 } kfarm_timing;
 
 typedef struct kfarm_device {

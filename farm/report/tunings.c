@@ -12,6 +12,7 @@ static void add_summary(kfarm_tuning_summary *total, const kfarm_tuning_summary 
     total->cached += part->cached;
     total->failed += part->failed;
     total->pruned += part->pruned;
+    total->untried += part->untried;
     total->undone += part->undone;
     total->timed += part->timed;
     total->stored += part->stored;
@@ -53,6 +54,7 @@ static void write_summary(struct jout *out, const kfarm_tuning_summary *summary)
                                           .workers_started = summary->workers_started,
                                           .seconds = summary->seconds});
     jout_int(out, "pruned", (int64_t)summary->pruned);
+    jout_int(out, "untried", (int64_t)summary->untried);
     jout_int(out, "timed", (int64_t)summary->timed);
     jout_int(out, "stored", (int64_t)summary->stored);
     jout_int(out, "samples", (int64_t)summary->samples);
@@ -112,11 +114,14 @@ static void write_times(struct jout *out, const kfarm_timing *timing) {
     jout_end(out);
 }
 
-static void write_result(struct jout *out, const kfarm_tuning *tuning, size_t index) {
+static void write_result(struct jout *out, const kfarm_tuning *tuning, size_t index,
+                         bool with_untried) {
     kfarm_result result = {.size = sizeof result};
     kfarm_timing timing = {.size = sizeof timing};
     kfarm_tuning_result(tuning, index, &result, &timing);
     if (result.outcome == KFARM_OUTCOME_PENDING) /* a recall has results for winners alone */
+        return;
+    if (timing.untried && !with_untried)
         return;
     jout_object(out, NULL);
     results_members(out, kfarm_tuning_spec(tuning), &result);
@@ -128,6 +133,11 @@ static void write_result(struct jout *out, const kfarm_tuning *tuning, size_t in
     jout_bool(out, "stored", timing.stored);
     jout_bool(out, "throttled", timing.throttled);
     jout_bool(out, "sanitized", timing.sanitized);
+    if (timing.tried < timing.configs) {
+        jout_int(out, "tried", (int64_t)timing.tried);
+        jout_int(out, "configs", (int64_t)timing.configs);
+        jout_bool(out, "untried", timing.untried);
+    }
     write_sizes(out, "grid", timing.grid);
     write_sizes(out, "block", timing.block);
     write_sizes(out, "cluster", timing.cluster);
@@ -142,12 +152,11 @@ static void write_winners(struct jout *out, const kfarm_tuning *tuning) {
     size_t count = kfarm_spec_problem_count(kfarm_tuning_spec(tuning)), index;
     for (size_t i = 0; i < count; i++)
         if (kfarm_tuning_winner(tuning, i, &index) == KFARM_OK)
-            write_result(out, tuning, index);
+            write_result(out, tuning, index, false);
 }
 
-kfarm_status kfarm_tunings_write_json(kfarm_tuning *const *tunings, size_t count,
-                                      kfarm_writer write, void *user) {
-    API_REQUIRE(write);
+kfarm_status results_of_tunings(kfarm_tuning *const *tunings, size_t count, bool with_untried,
+                                kfarm_writer write, void *user) {
     kfarm_tuning_summary total = {.size = sizeof total};
     kfarm_status status = kfarm_tunings_summary(tunings, count, &total);
     if (status != KFARM_OK)
@@ -164,6 +173,12 @@ kfarm_status kfarm_tunings_write_json(kfarm_tuning *const *tunings, size_t count
     jout_array(&out, "results");
     for (size_t i = 0; i < count; i++)
         for (size_t j = 0; j < kfarm_tuning_count(tunings[i]) && !out.failed; j++)
-            write_result(&out, tunings[i], j);
+            write_result(&out, tunings[i], j, with_untried);
     return results_finish(&out);
+}
+
+kfarm_status kfarm_tunings_write_json(kfarm_tuning *const *tunings, size_t count,
+                                      kfarm_writer write, void *user) {
+    API_REQUIRE(write);
+    return results_of_tunings(tunings, count, true, write, user);
 }

@@ -1,0 +1,36 @@
+/* The configs that a search chooses from, each known by its index. */
+#ifndef FARM_SEARCH_GRID_H
+#define FARM_SEARCH_GRID_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "base/rng.h"
+
+/* A config's row of `values` is code / stride % count. Params that were listed together, and so
+ * change together, have the same stride and count. */
+struct grid_param {
+    uint64_t stride;
+    size_t count;
+    const double *values;
+};
+
+/* It owns nothing. */
+struct grid {
+    const uint64_t *codes; /* of each config, ascending */
+    size_t count;
+    const struct grid_param *params; /* those with more than one row */
+    size_t param_count;
+};
+
+#define GRID_NONE SIZE_MAX
+
+/* A random config that differs in about `changes` params, or GRID_NONE if that one is not valid. */
+size_t grid_neighbour(const struct grid *grid, size_t index, size_t changes, struct rng *rng);
+/* The same for one that takes each param from one of two configs. */
+size_t grid_blend(const struct grid *grid, size_t first, size_t second, struct rng *rng);
+/* Writes two numbers for each param: first all the sizes, on a log scale, and then how far each is
+ * from being round in binary. */
+void grid_traits(const struct grid *grid, size_t index, float *traits);
+
+#endif

@@ -1,0 +1,18 @@
+/* A sweep that is one part of a longer run, as when a search submits a few configs at a time. */
+#ifndef FARM_SWEEP_PART_H
+#define FARM_SWEEP_PART_H
+
+#include "kfarm.h"
+
+/* Zeroed, the sweep is the whole run. */
+struct sweep_part {
+    int64_t since_us;    /* when the run began: workers keep what they have read since then */
+    size_t jobs_to_come; /* in the other parts, which a precompiled header would also serve */
+    bool no_reference;   /* the caller has it already */
+};
+
+kfarm_status sweep_submit_part(kfarm_farm *farm, const kfarm_spec *spec,
+                               const kfarm_sweep_options *options, const struct sweep_part *part,
+                               kfarm_sweep **sweep);
+
+#endif

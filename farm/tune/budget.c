@@ -1,0 +1,74 @@
+/* How much of a space a tuning may try: by its options, or else by its spec. */
+#include <math.h>
+#include <string.h>
+
+#include "farm/tune/tuning.h"
+
+static const double most = 1e9; /* configs or seconds */
+
+const char *kfarm_search_name(kfarm_search search) {
+    static const char *const names[] = {"default", "adaptive", "random", "all"};
+    return (size_t)search < COUNT_OF(names) ? names[search] : NULL;
+}
+
+static bool check(const kfarm_tuning_options *options, struct error *error) {
+    double configs = options->budget, seconds = options->budget_seconds;
+    if (!kfarm_search_name(options->search))
+        return error_set(error, ERROR_INPUT, "there is no search %d", (int)options->search);
+    if (!(configs >= 0 && configs <= most) || (configs > 1 && configs != floor(configs)))
+        return error_set(error, ERROR_INPUT,
+                         "the budget is %g, and must be a whole number of configs up to %.0f, or "
+                         "a fraction below 1",
+                         configs, most);
+    if (!(seconds >= 0 && seconds <= most))
+        return error_set(error, ERROR_INPUT, "budget_seconds is %g, and must be from 0 to %.0f",
+                         seconds, most);
+    return options->search != KFARM_SEARCH_ALL || (configs == 0 && seconds == 0) ||
+           error_set(error, ERROR_INPUT, "the search \"all\" takes no budget");
+}
+
+/* A T1 file's number that makes no sense is no limit. */
+static double limit_of(double number) {
+    return number > 0 ? fmin(number, most) : 0;
+}
+
+bool budget_read(const kfarm_tuning_options *options, const kfarm_spec *spec, struct budget *budget,
+                 struct error *error) {
+    const struct spec_search *theirs = spec_search(spec);
+    *budget = (struct budget){.count = options->budget >= 1 ? options->budget : 0,
+                              .fraction = options->budget < 1 ? options->budget : 0,
+                              .seconds = options->budget_seconds};
+    if (options->budget == 0 && options->budget_seconds == 0 && options->search != KFARM_SEARCH_ALL)
+        *budget = (struct budget){.count = limit_of(theirs->budget_count),
+                                  .fraction = limit_of(theirs->budget_fraction),
+                                  .seconds = limit_of(theirs->budget_seconds)};
+    /* KTT's name and Kernel Tuner's. */
+    bool asks_for_random = theirs->name && (strcasecmp(theirs->name, "Random") == 0 ||
+                                            strcasecmp(theirs->name, "random_sample") == 0);
+    budget->adapts = options->search == KFARM_SEARCH_DEFAULT
+                         ? !asks_for_random
+                         : options->search == KFARM_SEARCH_ADAPTIVE;
+    return check(options, error);
+}
+
+size_t budget_configs(const kfarm_tuning *tuning, const struct problem *problem) {
+    double all = (double)problem->slot_count, allowed = all;
+    if (tuning->budget.count > 0)
+        allowed = tuning->budget.count;
+    if (tuning->budget.fraction > 0) /* the nudge keeps 0.29 of 100 from being 28 */
+        allowed = fmin(allowed, tuning->budget.fraction * all + 1e-6);
+    return (size_t)fmin(all, fmax(1, allowed));
+}
+
+bool budget_applies(const kfarm_tuning *tuning, const struct problem *problem) {
+    return tuning->budget.seconds > 0 || budget_configs(tuning, problem) < problem->slot_count;
+}
+
+void budget_label(kfarm_tuning *tuning, struct problem *problem) {
+    if (!problem->winner || !problem->tried)
+        return;
+    const char *more = problem->winner->message;
+    problem->winner->message =
+        arena_printf(&tuning->arena, "the best of %zu of %zu configs%s%s", problem->tried,
+                     problem->slot_count, more ? "; " : "", more ? more : "");
+}

@@ -1,0 +1,94 @@
+#include "farm/tune/feed.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+enum { POLL_MS = 50 };
+
+bool feed_open(struct feed *feed, kfarm_tuning *tuning, struct problem *problem) {
+    *feed = (struct feed){
+        .tuning = tuning, .problem = problem, .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    if (feed->wake_fd < 0)
+        return error_errno(&tuning->error, ERROR_MACHINE, "cannot make a descriptor to poll");
+    feed->pool = farm_pool_acquire(tuning->farm, &tuning->error);
+    if (!feed->pool)
+        return false;
+    farm_pool_release(tuning->farm);
+    feed->workers = (size_t)pool_max_workers(feed->pool);
+    feed->workers_before = pool_workers_started(feed->pool);
+    return true;
+}
+
+static void wake(void *user, const kfarm_result *result) {
+    (void)result;
+    eventfd_write(((const struct feed *)user)->wake_fd, 1);
+}
+
+bool feed_submit(struct feed *feed, const size_t *points, size_t count) {
+    struct problem *problem = feed->problem;
+    struct sweep_part part = {.since_us = feed->tuning->counts.started_us,
+                              .jobs_to_come = problem->building + problem->to_try,
+                              .no_reference = feed->reference || problem->has_reference};
+    kfarm_sweep *sweep;
+    if (!build_submit_part(feed->tuning, points, count,
+                           (kfarm_sweep_options){.on_result = wake, .user = feed}, part, &sweep))
+        return false;
+    ARRAY_PUSH(feed->parts, (struct feed_part){sweep, 0});
+    problem->building += count;
+    return true;
+}
+
+static bool collect_part(struct feed *feed, struct feed_part *part) {
+    for (; part->taken < kfarm_sweep_count(part->sweep); part->taken++) {
+        struct entry *entry;
+        if (!build_take(feed->tuning, part->sweep, 0, &entry))
+            return false;
+        if (!entry)
+            break;
+        if (entry->built.outcome != KFARM_OUTCOME_OK)
+            ARRAY_PUSH(feed->failed, entry);
+        else if (!feed->reference)
+            feed->reference = part->sweep;
+    }
+    return true;
+}
+
+static void free_spent_parts(struct feed *feed) {
+    size_t kept = 0;
+    for (size_t i = 0; i < feed->parts.count; i++) {
+        struct feed_part part = feed->parts.items[i];
+        if (part.sweep != feed->reference && part.taken == kfarm_sweep_count(part.sweep) &&
+            kfarm_sweep_wait(part.sweep, 0) != KFARM_PENDING)
+            kfarm_sweep_free(part.sweep);
+        else
+            feed->parts.items[kept++] = part;
+    }
+    feed->parts.count = kept;
+}
+
+bool feed_collect(struct feed *feed, bool wait) {
+    eventfd_t signals;
+    if (wait)
+        poll(&(struct pollfd){.fd = feed->wake_fd, .events = POLLIN}, 1, POLL_MS);
+    eventfd_read(feed->wake_fd, &signals);
+    for (size_t i = 0; i < feed->parts.count; i++)
+        if (!collect_part(feed, &feed->parts.items[i]))
+            return false;
+    free_spent_parts(feed);
+    return tuning_poll(feed->tuning);
+}
+
+void feed_close(struct feed *feed) {
+    for (size_t i = 0; i < feed->parts.count; i++)
+        kfarm_sweep_cancel(feed->parts.items[i].sweep);
+    for (size_t i = 0; i < feed->parts.count; i++)
+        kfarm_sweep_free(feed->parts.items[i].sweep);
+    if (feed->pool)
+        feed->tuning->counts.workers_started +=
+            (size_t)(pool_workers_started(feed->pool) - feed->workers_before);
+    if (feed->wake_fd >= 0)
+        close(feed->wake_fd);
+    free(feed->parts.items);
+    free(feed->failed.items);
+}

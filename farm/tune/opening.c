@@ -1,0 +1,94 @@
+/* The driver takes a good part of a second to start. That time goes to reading the toolchain and,
+ * where the architecture is given, to compiling. */
+#include <string.h>
+
+#include "farm/tune/peaks.h"
+#include "farm/tune/tuning.h"
+
+/* Beyond this, planning twice would cost more than the head start gains. */
+enum { MOST_EARLY_POINTS = 65536 };
+
+struct opening {
+    kfarm_tuning *tuning;
+    struct gpu plain; /* as it was, with the tuning's own `poll` */
+    bool all_of_it;
+    size_t polls;
+};
+
+/* The host's callbacks are asked once for each config, so they wait for the real GPU. */
+static bool presume_device(kfarm_tuning *tuning) {
+    struct strings arch = farm_settings(tuning->farm)->arch;
+    if (tuning->options.keep || tuning->options.cost || tuning->slot_count > MOST_EARLY_POINTS ||
+        arch.count != 1 || !text_starts_with(arch.items[0], "sm_") ||
+        !peak_limits(strtol(arch.items[0] + 3, NULL, 10), &tuning->device))
+        return false;
+    tuning->arch = arch.items[0];
+    return true;
+}
+
+static void forget_plan(struct problem *problem) {
+    for (size_t i = 0; i < problem->entries.count; i++) {
+        struct entry *entry = problem->entries.items[i];
+        *entry = (struct entry){.built = {.point = entry->built.point, .worker = -1},
+                                .problem = problem};
+    }
+    problem->elsewhere &= !problem->slot_count;
+    problem->planned = false;
+}
+
+/* Nothing here is trusted later: the plan is made again for the real GPU, and meets any error that
+ * this one met. */
+static void compile_early(kfarm_tuning *tuning) {
+    entry_list list = {0};
+    bool ok = plan_prune(tuning);
+    for (size_t i = 0; i < tuning->problem_count; i++) {
+        plan_candidates(&tuning->problems[i], &list);
+        forget_plan(&tuning->problems[i]);
+    }
+    if (ok && list.count)
+        build_submit(tuning, &list, false, &tuning->early);
+    free(list.items);
+    tuning->device = (struct device_info){0};
+    tuning->arch = NULL;
+}
+
+/* The first poll comes before the request is sent. A machine with no driver has said so by the
+ * second, and so compiles nothing. */
+static bool use_the_wait(void *user, struct error *error) {
+    struct opening *opening = user;
+    if (++opening->polls == 2) {
+        farm_toolchain(opening->tuning->farm, NULL);
+        if (opening->all_of_it && presume_device(opening->tuning))
+            compile_early(opening->tuning);
+    }
+    return opening->plain.poll(opening->plain.user, error);
+}
+
+bool opening_run(kfarm_tuning *tuning, bool all_of_it) {
+    struct opening opening = {.tuning = tuning, .plain = tuning->gpu, .all_of_it = all_of_it};
+    struct device_info device;
+    tuning->gpu.poll = use_the_wait;
+    tuning->gpu.user = &opening;
+    bool ok = gpu_describe(&tuning->gpu, &tuning->device_arena, &device, &tuning->error);
+    tuning->gpu.poll = opening.plain.poll;
+    tuning->gpu.user = opening.plain.user;
+    if (ok)
+        tuning->device = device;
+    return ok && tuning_choose_arch(tuning) && plan_prune(tuning);
+}
+
+kfarm_sweep *opening_claim(kfarm_tuning *tuning, const entry_list *list) {
+    kfarm_sweep *sweep = tuning->early;
+    tuning->early = NULL;
+    bool same = sweep && kfarm_sweep_count(sweep) == list->count;
+    for (size_t i = 0; same && i < list->count; i++) {
+        kfarm_result result = {.size = sizeof result};
+        kfarm_sweep_result(sweep, i, 0, &result);
+        same = result.point == list->items[i]->built.point;
+    }
+    if (sweep && !same) {
+        kfarm_sweep_cancel(sweep);
+        kfarm_sweep_wait(sweep, KFARM_FOREVER);
+    }
+    return same ? sweep : NULL;
+}

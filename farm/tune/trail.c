@@ -1,0 +1,125 @@
+#include "farm/tune/trail.h"
+
+#include "farm/tune/stored.h"
+
+enum { MOST_LOOKED_UP = 20000 }; /* a space up to this size is looked up whole */
+
+typedef ARRAY(size_t) point_list;
+
+/* It names the config, so a note lapses when an edit to the spec gives its point to another. */
+static struct digest note_key(const kfarm_tuning *tuning, size_t point) {
+    char *text = kfarm_spec_describe(tuning->spec, point);
+    struct hash hash;
+    hash_begin(&hash);
+    stored_hash_method(tuning, &hash, true);
+    hash_text(&hash, "tried", text);
+    kfarm_free(text);
+    return hash_end(&hash);
+}
+
+bool trail_note(kfarm_tuning *tuning, struct problem *problem, size_t point) {
+    struct digest key = note_key(tuning, point);
+    struct buf payload = {0};
+    struct pack pack = {.out = &payload};
+    pack_map(&pack, NULL);
+    pack_int(&pack, "point", (int64_t)point);
+    pack_end(&pack);
+    bool ok = stored_append(tuning, problem, &key, &payload);
+    buf_free(&payload);
+    return ok;
+}
+
+static size_t noted_point(const struct record *record) {
+    struct document document = {0};
+    bool parsed = document_parse(&document, record->payload.data, record->payload.size);
+    size_t point = parsed ? (size_t)unpack_int(&document.root, "point", -1) : SIZE_MAX;
+    document_free(&document);
+    return point;
+}
+
+/* The noted points come first, as they were tried, so that a reference that has to be built with
+ * the first config that compiles is the one that was built before. */
+static void list_points(kfarm_tuning *tuning, struct problem *problem, point_list *points) {
+    const struct records *records = stored_records(tuning, problem);
+    bool *is_listed = mem_zeroed(problem->slot_count, sizeof *is_listed);
+    for (size_t i = 0; records && i < records->by_key.entries.count; i++) {
+        const struct record *record = records->by_key.entries.items[i].value;
+        size_t point = noted_point(record), slot = plan_slot(tuning, problem, point);
+        if (slot >= problem->slot_count)
+            continue;
+        struct digest key = note_key(tuning, point);
+        if (digest_equal(&key, &record->key)) {
+            is_listed[slot] = true;
+            ARRAY_PUSH(*points, point);
+        }
+    }
+    for (size_t slot = 0; problem->slot_count <= MOST_LOOKED_UP && slot < problem->slot_count;
+         slot++)
+        if (!is_listed[slot])
+            ARRAY_PUSH(*points, plan_point(tuning, problem, slot));
+    free(is_listed);
+}
+
+static bool was_tried(kfarm_tuning *tuning, struct problem *problem, size_t point) {
+    const struct records *records = stored_records(tuning, problem);
+    struct digest key = note_key(tuning, point);
+    return records && records_find(records, &key);
+}
+
+/* A config that cannot run counts only if a search chose it. Otherwise those that `precompile` has
+ * met could use up the budget. */
+static bool is_settled(kfarm_tuning *tuning, struct entry *copy, bool has_keys, bool *settled) {
+    struct trial trial = {.entry = copy};
+    if (copy->built.outcome == KFARM_OUTCOME_OK && has_keys &&
+        !screen_identify(tuning, copy, &trial.key))
+        return false;
+    *settled = copy->built.outcome == KFARM_OUTCOME_OK
+                   ? has_keys && stored_load(tuning, &trial)
+                   : was_tried(tuning, copy->problem, copy->built.point);
+    free(trial.runner.samples_us.items);
+    return true;
+}
+
+static bool take_hit(kfarm_tuning *tuning, struct problem *problem, const kfarm_result *result,
+                     bool has_keys, struct trail *trail) {
+    size_t slot = plan_slot(tuning, problem, result->point);
+    struct entry copy = {.built = *result, .problem = problem};
+    bool settled = false;
+    if (!tuning->options.force && !is_settled(tuning, &copy, has_keys, &settled))
+        return false;
+    if (!settled && copy.built.outcome == KFARM_OUTCOME_OK)
+        ARRAY_PUSH(trail->cached, slot);
+    if (!settled)
+        return true;
+    if (!plan_one(tuning, problem, slot))
+        return false;
+    struct entry *entry = problem->slots[slot];
+    if (entry->built.outcome != KFARM_OUTCOME_PENDING)
+        return true;
+    build_keep(tuning, entry, result);
+    ARRAY_PUSH(trail->settled, entry);
+    return result->outcome != KFARM_OUTCOME_OK || screen_entry(tuning, NULL, entry);
+}
+
+bool trail_read(kfarm_tuning *tuning, struct problem *problem, struct trail *trail) {
+    point_list points = {0};
+    list_points(tuning, problem, &points);
+    if (!points.count)
+        return true;
+    kfarm_sweep *sweep = NULL;
+    bool ok = build_submit_part(tuning, points.items, points.count,
+                                (kfarm_sweep_options){.cache_only = true}, (struct sweep_part){0},
+                                &sweep) &&
+              build_wait(tuning, sweep);
+    /* Without the reference no trial's key can be worked out, and the search will build it. */
+    bool has_keys = ok && build_reference(tuning, sweep, problem);
+    for (size_t i = 0; ok && i < points.count; i++) {
+        kfarm_result result = {.size = sizeof result};
+        kfarm_sweep_result(sweep, i, 0, &result);
+        if (result.outcome == KFARM_OUTCOME_OK || result.outcome == KFARM_OUTCOME_COMPILE_ERROR)
+            ok = take_hit(tuning, problem, &result, has_keys, trail) && tuning_poll(tuning);
+    }
+    kfarm_sweep_free(sweep);
+    free(points.items);
+    return ok;
+}
