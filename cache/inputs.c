@@ -26,10 +26,16 @@ static int compare_probes(const void *left, const void *right) {
     return a->root != b->root ? (a->root < b->root ? -1 : 1) : strcmp(a->name, b->name);
 }
 
+/* Takes over the list, and drops its repeats. */
 static struct probe *sorted(struct probe_list *list, struct arena *arena) {
     struct probe *items = arena_copy(arena, list->items, list->count * sizeof *items);
     qsort(items, list->count, sizeof *items, compare_probes);
     free(list->items);
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++)
+        if (!kept || compare_probes(&items[kept - 1], &items[i]))
+            items[kept++] = items[i];
+    list->count = kept;
     return items;
 }
 
@@ -57,6 +63,24 @@ static struct probes user_probes(const struct search *search, struct probe_list 
     return (struct probes){items, list->count};
 }
 
+static void add_users(struct probe_list *user, const struct program *program,
+                      const struct source_file *file, bool pinned) {
+    size_t before = user->count;
+    add_under(user, (struct strings){&program->dir, 1}, 0, file);
+    add_under(user, program->includes, 1, file);
+    if (pinned || user->count == before)
+        add_probe(user, ROOT_ABSOLUTE, file->path, file);
+}
+
+static struct inputs assemble(const struct search *search, struct probe_list *user,
+                              struct probe_list *toolkit, struct arena *arena) {
+    const struct probe *toolkit_items = sorted(toolkit, arena);
+    return (struct inputs){.user = user_probes(search, user, arena),
+                           .toolkit = {toolkit_items, toolkit->count},
+                           .compiler = search->toolchain->digest,
+                           .toolkit_roots = (int64_t)search->toolchain->includes.count};
+}
+
 struct inputs inputs_gather(const struct search *search, const char *arch, const struct map *paths,
                             bool pinned, struct arena *arena) {
     const struct program *program = search->program;
@@ -65,22 +89,45 @@ struct inputs inputs_gather(const struct search *search, const char *arch, const
         const struct source_file *file =
             snapshot_get(search->snapshot, paths->entries.items[i].key);
         add_under(&toolkit, search->toolchain->includes, 0, file);
-        if (search_is_toolkit(search, file->path))
-            continue;
-        size_t before = user.count;
-        add_under(&user, (struct strings){&program->dir, 1}, 0, file);
-        add_under(&user, program->includes, 1, file);
-        if (pinned || user.count == before)
-            add_probe(&user, ROOT_ABSOLUTE, file->path, file);
+        if (!search_is_toolkit(search, file->path))
+            add_users(&user, program, file, pinned);
     }
-    return (struct inputs){.user = user_probes(search, &user, arena),
-                           .toolkit = {sorted(&toolkit, arena), toolkit.count},
-                           .compiler = search->toolchain->digest,
-                           .toolkit_roots = (int64_t)search->toolchain->includes.count,
-                           .name = program->name,
-                           .arch = arch,
-                           .source = digest_of(program->text.data, program->text.size),
-                           .options = program->options};
+    struct inputs inputs = assemble(search, &user, &toolkit, arena);
+    inputs.name = program->name;
+    inputs.arch = arch;
+    inputs.source = digest_of(program->text.data, program->text.size);
+    inputs.options = program->options;
+    return inputs;
+}
+
+struct inputs inputs_gather_apart(const struct search *search, const struct map *user_paths,
+                                  const struct map *toolchain_paths, bool pinned,
+                                  struct arena *arena) {
+    struct probe_list user = {0}, toolkit = {0};
+    for (size_t i = 0; i < user_paths->entries.count; i++)
+        add_users(&user, search->program,
+                  snapshot_get(search->snapshot, user_paths->entries.items[i].key), pinned);
+    for (size_t i = 0; i < toolchain_paths->entries.count; i++) {
+        const struct source_file *file =
+            snapshot_get(search->snapshot, toolchain_paths->entries.items[i].key);
+        size_t before = toolkit.count;
+        add_under(&toolkit, search->toolchain->includes, 0, file);
+        if (toolkit.count == before)
+            add_probe(&toolkit, ROOT_ABSOLUTE, file->path, file);
+    }
+    return assemble(search, &user, &toolkit, arena);
+}
+
+struct inputs inputs_merge(const struct search *search, const struct inputs *lists, size_t count,
+                           struct arena *arena) {
+    struct probe_list user = {0}, toolkit = {0};
+    for (const struct inputs *list = lists; list < lists + count; list++) {
+        for (size_t i = 0; i < list->user.count; i++)
+            ARRAY_PUSH(user, list->user.items[i]);
+        for (size_t i = 0; i < list->toolkit.count; i++)
+            ARRAY_PUSH(toolkit, list->toolkit.items[i]);
+    }
+    return assemble(search, &user, &toolkit, arena);
 }
 
 static void pack_probes(struct pack *pack, const char *key, struct probes probes) {
@@ -175,7 +222,7 @@ bool inputs_parse(struct bytes file, struct arena *arena, struct inputs *inputs,
 
 const struct source_file *inputs_locate(const struct search *search, const struct probe *probe,
                                         bool in_toolkit) {
-    if (!in_toolkit && probe->root <= 0)
+    if (probe->root < 0 || (!in_toolkit && !probe->root))
         return snapshot_get_in(search->snapshot, search->program->dir, probe->name);
     struct strings roots = in_toolkit ? search->toolchain->includes : search->program->includes;
     uint64_t index = (uint64_t)probe->root - !in_toolkit;
@@ -185,6 +232,8 @@ const struct source_file *inputs_locate(const struct search *search, const struc
 
 bool inputs_probe_holds(const struct search *search, const struct probe *probe, bool in_toolkit) {
     const struct source_file *file = inputs_locate(search, probe, in_toolkit);
+    if (file && S_ISDIR(file->status.st_mode) && text_ends_with(file->path, "/"))
+        return false;
     return file && !file->trouble && file->present == probe->present &&
            (!file->present || digest_equal(&file->digest, &probe->digest));
 }
@@ -202,7 +251,7 @@ static bool all_hold(const struct search *search, struct probes probes, bool in_
 
 bool inputs_hold(const struct inputs *inputs, const struct search *search) {
     const struct toolchain *toolchain = search->toolchain;
-    if (!toolchain->nvrtc)
+    if (!toolchain_compiler(toolchain))
         return all_hold(search, inputs->user, false);
     return digest_equal(&inputs->compiler, &toolchain->digest) &&
            inputs->toolkit_roots == (int64_t)toolchain->includes.count &&

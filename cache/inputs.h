@@ -43,6 +43,14 @@ struct inputs_id {
  * absolute path, `pinned` keeps its files from being looked for elsewhere after a move. */
 struct inputs inputs_gather(const struct search *search, const char *arch, const struct map *paths,
                             bool pinned, struct arena *arena);
+/* For a module, where the caller has told the user's paths from the toolchain's. A path that ends
+ * in a slash says that no folder is there. The part for `kfarm explain` is left to the caller. */
+struct inputs inputs_gather_apart(const struct search *search, const struct map *user_paths,
+                                  const struct map *toolchain_paths, bool pinned,
+                                  struct arena *arena);
+/* One list with the probes of several, all of which hold. */
+struct inputs inputs_merge(const struct search *search, const struct inputs *lists, size_t count,
+                           struct arena *arena);
 /* Replaces `out` with the list's file. */
 struct inputs_id inputs_write(const struct inputs *inputs, struct buf *out);
 bool inputs_parse(struct bytes file, struct arena *arena, struct inputs *inputs,

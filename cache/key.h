@@ -8,6 +8,12 @@
 bool key_has_debug_info(const struct program *program);
 /* What a program's configs share on one architecture. */
 struct digest key_family(const struct program *program, const char *arch);
+/* The program's options. For a module, words that stand for its sources, flags and preset. */
+struct strings key_options(const struct program *program, struct arena *arena);
+/* What the objects of one source of a module share. Another module with that source shares it. */
+struct digest key_object_family(const struct program *program, const struct module_source *source,
+                                const char *arch);
+void key_hash_folders(struct hash *hash, const struct program *program);
 /* The variant's macros, then the KF_ facts of its tensors that the scanned source spells. */
 struct kwargs key_macros(const struct variant *variant, const struct scan *scan,
                          struct arena *arena);

@@ -73,7 +73,8 @@ bool lookup_find(struct lookup *lookup, const struct digest *key, struct found *
             struct digest request = inputs_request(id, key);
             if (!lookup_entry(lookup, &request, &id->toolchain, found))
                 continue;
-            if (!found->artifact.rejected || takes_rejected || lookup->search.toolchain->nvrtc)
+            if (!found->artifact.rejected || takes_rejected ||
+                toolchain_compiler(lookup->search.toolchain))
                 return true;
             any = 1;
         }

@@ -47,6 +47,24 @@ const char *store_put_aside(const char *cache_dir, struct cache_name name, struc
     return kept;
 }
 
+bool store_put_entry(const char *cache_dir, struct artifact *entry, struct arena *arena,
+                     struct compile_reply *reply, struct error *error) {
+    struct buf written = {0};
+    artifact_write(entry, &written);
+    struct bytes file = {written.data, written.size};
+    struct cache_name name = layout_entry(&entry->request, &entry->toolchain);
+    enum store_result result = store_put(cache_dir, name, file, error);
+    const char *aside =
+        result == STORE_UNSEEN ? store_put_aside(cache_dir, name, file, arena) : NULL;
+    reply->artifact = aside ? aside : path_join(arena, cache_dir, name.text);
+    if (aside)
+        reply->notice = arena_printf(arena, STORE_UNSEEN_NOTICE, cache_dir);
+    else if (result == STORE_UNSEEN)
+        reply->file = (struct bytes){arena_copy(arena, file.data, file.size), file.size};
+    buf_free(&written);
+    return result != STORE_FAILED;
+}
+
 void store_put_twin(const char *cache_dir, const struct digest *fingerprint,
                     const struct artifact *entry) {
     struct buf file = {0};
@@ -114,6 +132,13 @@ bool claims_take(struct claims *claims, const struct digest *what) {
         return false;
     claims->trouble = errno;
     return true;
+}
+
+const char *claims_notice(const struct claims *claims, struct arena *arena) {
+    if (!claims->trouble)
+        return NULL;
+    return arena_printf(arena, "cannot lock files in the cache (%s); some work may be done twice",
+                        strerror(claims->trouble));
 }
 
 void claims_close(struct claims *claims) {

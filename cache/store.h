@@ -21,6 +21,11 @@ enum store_result store_put(const char *cache_dir, struct cache_name name, struc
 const char *store_put_aside(const char *cache_dir, struct cache_name name, struct bytes file,
                             struct arena *arena);
 
+/* Stores the entry, and tells the reply where it is. Where the cache does not show it, the reply
+ * gets a copy's path or the bytes themselves. */
+bool store_put_entry(const char *cache_dir, struct artifact *entry, struct arena *arena,
+                     struct compile_reply *reply, struct error *error);
+
 /* Records that the entry is what a full compile makes of the fingerprint. */
 void store_put_twin(const char *cache_dir, const struct digest *fingerprint,
                     const struct artifact *entry);
@@ -38,6 +43,8 @@ struct claims {
 struct claims claims_open(const char *cache_dir);
 /* Never waits. False if another process has it. */
 bool claims_take(struct claims *claims, const struct digest *what);
+/* What the user should hear if locks do not work, or null. */
+const char *claims_notice(const struct claims *claims, struct arena *arena);
 /* Releases them all. */
 void claims_close(struct claims *claims);
 

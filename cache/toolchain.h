@@ -9,7 +9,10 @@
  * such a note failed its checksum. */
 bool toolchain_digest(struct toolchain *toolchain, const char *cache_dir, size_t *damaged,
                       struct error *error);
-/* The same for one large file. */
+/* Makes the folders that a module's flags give to -isystem part of the toolchain. */
+void toolchain_add_system_folders(struct toolchain *toolchain, const struct module *module,
+                                  struct arena *arena);
+/* The digest of one large file. */
 bool toolchain_file_digest(const char *path, const char *cache_dir, struct digest *digest,
                            size_t *damaged, struct error *error);
 

@@ -47,6 +47,12 @@ void compile_request_pack(struct pack *pack, const struct compile_request *reque
     pack_bool(pack, "impatient", request->impatient);
     pack_int(pack, "load_device", request->load_device);
     pack_bytes(pack, "resume", request->resume.data, request->resume.size);
+    if (!request->program.module)
+        return;
+    module_pack(pack, request->program.module);
+    nvcc_pack(pack, &request->toolchain.nvcc);
+    pack_int(pack, "source_index", request->source);
+    pack_bool(pack, "last_attempt", request->is_last_attempt);
 }
 
 static bool unpack_variant(const msgpack_object *map, struct arena *arena,
@@ -73,7 +79,8 @@ bool compile_request_unpack(const msgpack_object *map, struct arena *arena,
                     .includes = unpack_strings(map, "includes", arena)},
         .toolchain = {.nvrtc = unpack_text(map, "nvrtc", arena, NULL),
                       .builtins = unpack_text(map, "builtins", arena, NULL),
-                      .includes = unpack_strings(map, "toolkit_includes", arena)},
+                      .includes = unpack_strings(map, "toolkit_includes", arena),
+                      .nvcc = nvcc_unpack(map, arena)},
         .arch = unpack_text(map, "arch", arena, NULL),
         .layers = unpack_strings(map, "caches", arena),
         .dump_dir = unpack_text(map, "dump_dir", arena, NULL),
@@ -84,9 +91,13 @@ bool compile_request_unpack(const msgpack_object *map, struct arena *arena,
         .rebuild = unpack_bool(map, "rebuild", false),
         .impatient = unpack_bool(map, "impatient", false),
         .load_device = unpack_int(map, "load_device", -1),
-        .resume = unpack_bytes(map, "resume")};
+        .resume = unpack_bytes(map, "resume"),
+        .source = unpack_int(map, "source_index", -1),
+        .is_last_attempt = unpack_bool(map, "last_attempt", true)};
     return request->program.dir && request->program.name && request->program.text.data &&
-           request->toolchain.nvrtc && request->arch && request->layers.count &&
+           module_unpack(map, request->program.includes.count, arena, &request->program.module) &&
+           (request->program.module ? request->toolchain.nvcc.path : request->toolchain.nvrtc) &&
+           request->arch && request->layers.count &&
            unpack_digest(map, "compiler", &request->toolchain.digest) &&
            unpack_variant(map, arena, &request->variant);
 }
@@ -108,6 +119,9 @@ void compile_reply_pack(struct pack *pack, const struct compile_reply *reply) {
     pack_int(pack, "publish_us", reply->publish_us);
     pack_int(pack, "damaged", reply->damaged);
     pack_bool(pack, "used_pch", reply->used_pch);
+    pack_int(pack, "objects_compiled", reply->objects_compiled);
+    pack_int(pack, "libraries_linked", reply->libraries_linked);
+    pack_int(pack, "peak_bytes", reply->peak_bytes);
 }
 
 static int index_of(const msgpack_object *map, const char *key, const char *const *names,
@@ -134,7 +148,10 @@ bool compile_reply_unpack(const msgpack_object *map, struct arena *arena,
                                     .compile_us = unpack_int(map, "compile_us", 0),
                                     .publish_us = unpack_int(map, "publish_us", 0),
                                     .damaged = unpack_int(map, "damaged", 0),
-                                    .used_pch = unpack_bool(map, "used_pch", false)};
+                                    .used_pch = unpack_bool(map, "used_pch", false),
+                                    .objects_compiled = unpack_int(map, "objects_compiled", 0),
+                                    .libraries_linked = unpack_int(map, "libraries_linked", 0),
+                                    .peak_bytes = unpack_int(map, "peak_bytes", 0)};
     unpack_digest(map, "key", &reply->key);
     unpack_digest(map, "binary", &reply->binary);
     return status >= 0 && (status != COMPILE_OK || *reply->artifact);

@@ -1,4 +1,5 @@
-/* The `compile` request and its reply. All pointers are borrowed. See docs/protocol.md. */
+/* The `compile` and `module` requests, and their reply. All pointers are borrowed. See
+ * docs/protocol.md. */
 #ifndef PROTOCOL_COMPILE_H
 #define PROTOCOL_COMPILE_H
 
@@ -13,7 +14,7 @@ struct program {
     struct bytes text;       /* the source as it was when the spec was read */
     struct strings options;  /* for the compiler; include folders are in `includes` instead */
     struct strings includes; /* absolute */
-    /* Null for a kernel. A module has no text or options, and its `dir` is the spec's. */
+    /* Null for a kernel. A module's text is its name, and its `dir` is the spec's. */
     const struct module *module;
 };
 
@@ -27,13 +28,19 @@ struct variant {
     size_t tensor_count;
 };
 
-/* An installation of NVRTC. */
+/* An installation of NVRTC, or for modules of nvcc. */
 struct toolchain {
     const char *nvrtc;       /* the library's absolute path; null on a node with no compiler */
     const char *builtins;    /* libnvrtc-builtins' absolute path, or null if it was not found */
     struct strings includes; /* the toolkit's header folders, then kfarm's standard headers */
     struct digest digest;    /* of both libraries' contents */
+    struct nvcc nvcc;        /* with it, `includes` is only kfarm's own folder */
 };
+
+/* The compiler's path, or null on a node that has none. */
+static inline const char *toolchain_compiler(const struct toolchain *toolchain) {
+    return toolchain->nvrtc ? toolchain->nvrtc : toolchain->nvcc.path;
+}
 
 /* What one kernel needs, by the assembler's account. */
 struct resources {
@@ -55,6 +62,8 @@ struct compile_request {
     bool impatient;        /* compile even if another process is at it */
     int64_t load_device;   /* the GPU to load the result on, or -1 */
     struct bytes resume;   /* from this request's last busy reply */
+    int64_t source;        /* of a module: the one to compile, or -1 to link them all */
+    bool is_last_attempt;  /* the job is not tried again if the worker dies */
 };
 
 enum compile_status {
@@ -78,6 +87,8 @@ struct compile_reply {
     struct bytes resume;
     int64_t fingerprint_us, compile_us, publish_us, damaged;
     bool used_pch;
+    int64_t objects_compiled, libraries_linked;
+    int64_t peak_bytes; /* of the largest process that a module's compilers started */
 };
 
 #define COMPILE_REQUEST "compile"

@@ -1,5 +1,10 @@
 #include "protocol/module.h"
 
+struct strings preset_names(void) {
+    static const char *const names[] = {"release", "line-info", "debug"};
+    return (struct strings){names, COUNT_OF(names)};
+}
+
 void module_pack(struct pack *pack, const struct module *module) {
     pack_map(pack, "module");
     pack_array(pack, "sources");
@@ -60,4 +65,29 @@ bool module_unpack(const msgpack_object *map, size_t folder_count, struct arena 
     made.preset = (enum preset)preset;
     *module = arena_copy(arena, &made, sizeof made);
     return true;
+}
+
+void nvcc_pack(struct pack *pack, const struct nvcc *nvcc) {
+    pack_map(pack, "nvcc");
+    pack_text(pack, "path", nvcc->path);
+    pack_text(pack, "host_compiler", nvcc->host_compiler);
+    pack_bool(pack, "host_is_clang", nvcc->host_is_clang);
+    pack_strings(pack, "headers", nvcc->headers);
+    pack_strings(pack, "libraries", nvcc->libraries);
+    pack_strings(pack, "folders", nvcc->folders);
+    pack_strings(pack, "environment", nvcc->environment);
+    pack_strings(pack, "build_variables", nvcc->build_variables);
+    pack_end(pack);
+}
+
+struct nvcc nvcc_unpack(const msgpack_object *map, struct arena *arena) {
+    map = unpack_find(map, "nvcc");
+    return (struct nvcc){.path = unpack_text(map, "path", arena, NULL),
+                         .host_compiler = unpack_text(map, "host_compiler", arena, ""),
+                         .host_is_clang = unpack_bool(map, "host_is_clang", false),
+                         .headers = unpack_strings(map, "headers", arena),
+                         .libraries = unpack_strings(map, "libraries", arena),
+                         .folders = unpack_strings(map, "folders", arena),
+                         .environment = unpack_strings(map, "environment", arena),
+                         .build_variables = unpack_strings(map, "build_variables", arena)};
 }

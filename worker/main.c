@@ -4,6 +4,7 @@
 #include "kfarm/common.h"
 #include "worker/compile/compile.h"
 #include "worker/device/device.h"
+#include "worker/module/module.h"
 #include "worker/serve.h"
 
 static bool ping_handle(struct call *call, struct error *error) {
@@ -14,6 +15,7 @@ static bool ping_handle(struct call *call, struct error *error) {
 static const struct handler handlers[] = {
     {"ping", ping_handle},
     {COMPILE_REQUEST, compile_handle},
+    {MODULE_REQUEST, module_handle},
     {"compiler_info", compile_handle_info},
     {DEVICE_INFO, device_handle_info},
     {DEVICE_PREPARE, device_handle_prepare},

@@ -68,20 +68,36 @@ static const char *why_refused(const char *flag, enum flag_kind kind) {
     return *flag ? NULL : "is empty";
 }
 
-/* Whether the next word is another tool's, such as the linker's -E. */
-static bool forwards(const char *flag) {
-    return text_starts_with(flag, "-X") && !strchr(flag, '=') && strcmp(flag, "-Xcompiler") != 0;
+bool flag_forwards(const char *flag) {
+    return text_starts_with(flag, "-X") && !strchr(flag, '=');
+}
+
+size_t flag_for_system_folder(struct strings flags, size_t index, const char **folder) {
+    const char *name;
+    size_t words = flag_for_preprocessor(flags, index, &name, folder);
+    return words && strcmp(name, "-isystem") == 0 && **folder == '/' ? words : 0;
+}
+
+bool flag_is_for_device_link(struct strings flags, size_t index) {
+    const char *flag = flags.items[index];
+    bool is_file = *flag != '-' && (text_ends_with(flag, ".a") || text_ends_with(flag, ".o"));
+    bool is_option = (text_starts_with(flag, "-l") || text_starts_with(flag, "-L")) && flag[2];
+    return (is_file || is_option) && flag_is_plain(flag) && !strpbrk(flag, ",:") &&
+           !(index && flag_forwards(flags.items[index - 1]));
 }
 
 bool flags_check(struct strings flags, enum flag_kind kind, size_t *bad, struct error *error) {
     for (*bad = 0; *bad < flags.count; ++*bad) {
         const char *flag = flags.items[*bad], *name, *value, *why = NULL;
         size_t words = kind == FLAGS_LINK ? 0 : flag_for_preprocessor(flags, *bad, &name, &value);
+        if (words && *bad && flag_forwards(flags.items[*bad - 1]))
+            words = 0;
         if (words && !*value)
             why = "needs a value after it";
         else if (words)
             *bad += words - 1;
-        else if (!*bad || !forwards(flags.items[*bad - 1]) || !flag_is_plain(flag))
+        else if (!*bad || !flag_forwards(flags.items[*bad - 1]) || !flag_is_plain(flag) ||
+                 strstr(flag, "=native"))
             why = why_refused(flag, kind);
         if (why)
             return error_set(error, ERROR_INPUT, "'%.200s' %s", flag, why);

@@ -13,6 +13,13 @@ bool flag_is_plain(const char *text);
  * many words it takes. Otherwise 0. */
 size_t flag_for_preprocessor(struct strings flags, size_t index, const char **name,
                              const char **value);
+/* Whether the next word is another tool's, such as the linker's -E. */
+bool flag_forwards(const char *flag);
+/* If the flag at `index` is -isystem with an absolute path, sets `folder` and returns how many
+ * words it takes. Otherwise 0. Such a folder counts as part of the toolchain. */
+size_t flag_for_system_folder(struct strings flags, size_t index, const char **folder);
+/* Whether the link flag at `index` is plain, and names a static library or a place to find one. */
+bool flag_is_for_device_link(struct strings flags, size_t index);
 /* Fails as ERROR_INPUT, and sets `bad` to the flag's index. */
 bool flags_check(struct strings flags, enum flag_kind kind, size_t *bad, struct error *error);
 

@@ -12,8 +12,7 @@ bool search_is_under(const char *path, const char *root, const char **rest) {
     return true;
 }
 
-/* How much of the path the deepest of the roots accounts for. */
-static size_t depth_in(const char *path, struct strings roots) {
+size_t search_depth_in(const char *path, struct strings roots) {
     size_t depth = 0;
     const char *rest;
     for (size_t i = 0; i < roots.count; i++)
@@ -23,9 +22,9 @@ static size_t depth_in(const char *path, struct strings roots) {
 }
 
 bool search_is_toolkit(const struct search *search, const char *path) {
-    size_t depth = depth_in(path, search->toolchain->includes);
-    return depth > depth_in(path, search->program->includes) &&
-           depth > depth_in(path, (struct strings){&search->program->dir, 1});
+    size_t depth = search_depth_in(path, search->toolchain->includes);
+    return depth > search_depth_in(path, search->program->includes) &&
+           depth > search_depth_in(path, (struct strings){&search->program->dir, 1});
 }
 
 const struct source_file *search_find(const struct search *search, const char *dir,
@@ -96,7 +95,8 @@ void scan_file(struct scan *scan, const struct search *search, const struct sour
 
 void scan_program(struct scan *scan, const struct search *search) {
     const struct program *program = search->program;
-    scan_text(scan, search, program->dir, program->text);
+    if (!program->module)
+        scan_text(scan, search, program->dir, program->text);
     for (size_t i = 0; i < program->options.count; i++) {
         const char *option = program->options.items[i];
         scan_text(scan, search, program->dir, bytes_of(option));

@@ -17,6 +17,8 @@ struct search {
 
 /* Whether `path` is inside `root`, by their text. Sets `*rest` to the part that follows. */
 bool search_is_under(const char *path, const char *root, const char **rest);
+/* How much of the path the deepest of the roots accounts for; 0 if it is under none. */
+size_t search_depth_in(const char *path, struct strings roots);
 /* True inside the toolkit's folders, unless the user names that folder or one below it too. */
 bool search_is_toolkit(const struct search *search, const char *path);
 /* The file that a TOKEN_HEADER means in a file of the folder `dir`, or null. Each place that does
@@ -40,7 +42,7 @@ struct scan {
 /* Adds a text that is in the folder `dir`, and what it includes. */
 void scan_text(struct scan *scan, const struct search *search, const char *dir, struct bytes text);
 void scan_file(struct scan *scan, const struct search *search, const struct source_file *file);
-/* Adds the program's source and options. */
+/* Adds the program's source and options. A module has neither: see cache/module/reach.h. */
 void scan_program(struct scan *scan, const struct search *search);
 /* False only if no expansion of what was scanned can come upon the word. */
 bool scan_may_use(const struct scan *scan, const char *word);

@@ -3,20 +3,45 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/file.h"
+#include "cache/toolchain.h"
 
-static void load(struct source_file *file) {
+enum { LARGE_BYTES = 512 * 1024 };
+
+bool snapshot_may_pass(int code) {
+    return code && code != ENOENT && code != ENOTDIR && code != EACCES && code != ELOOP &&
+           code != ENAMETOOLONG;
+}
+
+static bool is_large_binary(const struct source_file *file) {
+    char magic[8] = "";
+    int fd = file->status.st_size > LARGE_BYTES ? open(file->path, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0)
+        return false;
+    bool is_read = read(fd, magic, sizeof magic - 1) > 0;
+    close(fd);
+    return is_read && (text_starts_with(magic, "\177ELF") || text_starts_with(magic, "!<arch>"));
+}
+
+static void read_regular(struct source_file *file, const char *notes_dir, struct error *error) {
+    size_t damaged = 0;
+    if (is_large_binary(file))
+        file->present =
+            toolchain_file_digest(file->path, notes_dir, &file->digest, &damaged, error);
+    else if ((file->present = file_read(file->path, SOURCE_LIMIT_BYTES, &file->text, error)))
+        file->digest = digest_of(file->text.data, file->text.size);
+}
+
+static void load(struct source_file *file, const char *notes_dir) {
     struct error error = {0};
     /* fstatat, because the worker replaces stat with one that asks a snapshot. */
     if (fstatat(AT_FDCWD, file->path, &file->status, 0) != 0)
         error.code = errno;
     else if (S_ISREG(file->status.st_mode))
-        file->present = file_read(file->path, SOURCE_LIMIT_BYTES, &file->text, &error);
-    if (file->present)
-        file->digest = digest_of(file->text.data, file->text.size);
-    else if (error.code != ENOENT && error.code != ENOTDIR && error.code != EACCES &&
-             error.code != ELOOP && error.code != ENAMETOOLONG)
+        read_regular(file, notes_dir, &error);
+    if (!file->present && snapshot_may_pass(error.code))
         file->trouble = error.code;
 }
 
@@ -25,7 +50,7 @@ const struct source_file *snapshot_get(struct snapshot *snapshot, const char *pa
     if (!entry->value) {
         struct source_file *file = arena_alloc(&snapshot->arena, 1, sizeof *file);
         file->path = entry->key;
-        load(file);
+        load(file, snapshot->notes_dir);
         entry->value = file;
     }
     return entry->value;

@@ -23,12 +23,17 @@ struct source_file {
 struct snapshot {
     struct map files;
     struct arena arena;
+    /* A cache that remembers the digests of large programs and libraries, or null. Such a file has
+     * no `text`. */
+    const char *notes_dir;
 };
 
 /* `path` is absolute. The result lives as long as the snapshot. */
 NEVER_NULL const struct source_file *snapshot_get(struct snapshot *snapshot, const char *path);
 NEVER_NULL const struct source_file *snapshot_get_in(struct snapshot *snapshot, const char *dir,
                                                      const char *name);
+/* Whether an errno is of the moment, rather than saying that no file can be had by that name. */
+bool snapshot_may_pass(int code);
 void snapshot_free(struct snapshot *snapshot);
 
 #endif

@@ -72,6 +72,24 @@ static bool parse_located(const char *line, struct arena *arena, struct diagnost
     return false;
 }
 
+/* "a.cpp:12:5: error: text", from a module's host compiler. */
+static bool parse_host_located(const char *line, struct arena *arena,
+                               struct diagnostic *diagnostic) {
+    for (const char *colon = strchr(line, ':'); colon; colon = strchr(colon + 1, ':')) {
+        char *end;
+        long number = isdigit((unsigned char)colon[1]) ? strtol(colon + 1, &end, 10) : 0;
+        if (!number)
+            continue;
+        const char *rest = end + strspn(end, ":0123456789");
+        if (*rest == ' ' && rest[-1] == ':' && parse_severity(rest + 1, diagnostic)) {
+            diagnostic->place =
+                (struct place){arena_copy(arena, line, (size_t)(colon - line)), number};
+            return true;
+        }
+    }
+    return false;
+}
+
 /* "ptxas error   : text", "ptxas application ptx input, line 21; error   : text", "nvrtc: error:
  * text" or "error: text". */
 static bool parse_unlocated(const char *line, struct diagnostic *diagnostic) {
@@ -98,7 +116,7 @@ static void read_context(struct diagnostic_reader *reader, const char *line,
 }
 
 static bool is_caret(const char *line) {
-    return strcmp(line + strspn(line, " \t"), "^") == 0;
+    return strchr(line, '^') && !line[strspn(line, " \t|~^")]; /* GCC adds a margin and tildes */
 }
 
 /* The indented lines that follow a diagnostic's first. */
@@ -121,7 +139,8 @@ bool diagnostic_next(struct diagnostic_reader *reader, struct diagnostic *diagno
         *diagnostic = (struct diagnostic){.excerpt = ""};
         const char *line = take_line(reader);
         if (isspace((unsigned char)*line) ||
-            !(parse_located(line, reader->arena, diagnostic) || parse_unlocated(line, diagnostic)))
+            !(parse_located(line, reader->arena, diagnostic) || parse_unlocated(line, diagnostic) ||
+              parse_host_located(line, reader->arena, diagnostic)))
             continue;
         if (diagnostic->place.file && is_users(reader, diagnostic->place.file))
             diagnostic->user = diagnostic->place;

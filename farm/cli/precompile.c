@@ -104,6 +104,10 @@ static void print_summary(const kfarm_summary *summary, bool stopped) {
                     interrupt_pending() ? "interrupted" : "stopped", built, summary->configs);
         return;
     }
+    if (summary->objects_compiled || summary->libraries_linked)
+        output_note("%zu object%s compiled, %zu librar%s linked", summary->objects_compiled,
+                    plural(summary->objects_compiled), summary->libraries_linked,
+                    summary->libraries_linked == 1 ? "y" : "ies");
     char fetched[48] = "";
     if (summary->fetched)
         snprintf(fetched, sizeof fetched, " (%zu fetched)", summary->fetched);

@@ -8,6 +8,7 @@
 #include "cache/toolchain.h"
 #include "farm/api/api.h"
 #include "farm/core/log.h"
+#include "farm/core/nvcc.h"
 #include "farm/core/toolkit.h"
 #include "farm/core/trace.h"
 #include "farm/inspect/cap.h"
@@ -21,6 +22,12 @@ struct farm_pool {
     struct pool *pool;
     int holders;
     struct farm_pool *next;
+};
+
+struct compiler {
+    bool is_sought;
+    struct toolchain toolchain;
+    struct error why_none;
 };
 
 struct kfarm_farm {
@@ -44,9 +51,7 @@ struct kfarm_farm {
 
     pthread_mutex_t toolchain_lock; /* apart, since a first digest reads large files */
     struct arena toolchain_arena;
-    bool toolchain_sought;
-    struct toolchain toolchain;
-    struct error toolchain_error;
+    struct compiler nvrtc, nvcc;
 };
 
 /* A forked child has none of the farm's threads, and its locks may be held for ever. */
@@ -218,35 +223,47 @@ const char *farm_cache_dir(kfarm_farm *farm, struct error *error) {
     return farm_scratch(farm, error) ? farm->temporary_cache : NULL;
 }
 
-static void seek_toolchain(kfarm_farm *farm) {
-    struct error *error = &farm->toolchain_error;
+typedef bool find_fn(const struct settings *settings, struct arena *arena,
+                     struct toolchain *toolchain, struct error *error);
+
+static void seek(kfarm_farm *farm, struct compiler *compiler, find_fn *find) {
+    struct error *error = &compiler->why_none;
     size_t damaged = 0;
-    if (!toolkit_find(&farm->settings, &farm->toolchain_arena, &farm->toolchain, error) ||
-        !toolchain_digest(&farm->toolchain, farm_cache_dir(farm, NULL), &damaged, error))
-        farm->toolchain = (struct toolchain){0};
+    if (!find(&farm->settings, &farm->toolchain_arena, &compiler->toolchain, error) ||
+        !toolchain_digest(&compiler->toolchain, farm_cache_dir(farm, NULL), &damaged, error))
+        compiler->toolchain = (struct toolchain){0};
     farm->damaged += damaged;
-    farm->toolchain_sought = true;
+    compiler->is_sought = true;
 }
 
-static bool names_a_compiler(const struct settings *settings) {
-    return settings->nvrtc ? strcmp(settings->nvrtc, "none") != 0 : settings->cuda_home != NULL;
-}
-
-const struct toolchain *farm_toolchain(kfarm_farm *farm, struct error *why_none) {
+/* `setting` is the one that names this compiler. */
+static const struct toolchain *get_toolchain(kfarm_farm *farm, struct compiler *compiler,
+                                             find_fn *find, const char *setting,
+                                             struct error *why_none) {
     static const struct toolchain none;
     if (!is_ours(farm, why_none))
         return &none;
     pthread_mutex_lock(&farm->toolchain_lock);
-    bool is_first = !farm->toolchain_sought;
+    bool is_first = !compiler->is_sought;
     if (is_first)
-        seek_toolchain(farm);
+        seek(farm, compiler, find);
     pthread_mutex_unlock(&farm->toolchain_lock);
-    if (is_first && !farm->toolchain.nvrtc && names_a_compiler(&farm->settings))
+    if (toolchain_compiler(&compiler->toolchain))
+        return &compiler->toolchain;
+    if (is_first && (setting ? strcmp(setting, "none") != 0 : farm->settings.cuda_home != NULL))
         farm_log(farm, KFARM_LOG_WARNING, "%s; cached binaries of any compiler are taken",
-                 farm->toolchain_error.message);
-    if (!farm->toolchain.nvrtc && why_none)
-        *why_none = farm->toolchain_error;
-    return &farm->toolchain;
+                 compiler->why_none.message);
+    if (why_none)
+        *why_none = compiler->why_none;
+    return &compiler->toolchain;
+}
+
+const struct toolchain *farm_toolchain(kfarm_farm *farm, struct error *why_none) {
+    return get_toolchain(farm, &farm->nvrtc, toolkit_find, farm->settings.nvrtc, why_none);
+}
+
+const struct toolchain *farm_nvcc(kfarm_farm *farm, struct error *why_none) {
+    return get_toolchain(farm, &farm->nvcc, nvcc_find, farm->settings.nvcc, why_none);
 }
 
 size_t farm_take_damaged(kfarm_farm *farm) {

@@ -32,6 +32,8 @@ const char *farm_scratch(kfarm_farm *farm, struct error *error);
 /* Never null. Where there is no compiler its `nvrtc` is null, and `why_none` says where it looked
  * and what to install. */
 const struct toolchain *farm_toolchain(kfarm_farm *farm, struct error *why_none);
+/* The same for modules, with `nvcc.path` in place of `nvrtc`. */
+const struct toolchain *farm_nvcc(kfarm_farm *farm, struct error *why_none);
 /* The damaged cache files that the farm itself has met since the last call. */
 size_t farm_take_damaged(kfarm_farm *farm);
 

@@ -17,15 +17,15 @@
     "Install a CUDA 12 or 13 toolkit, or run `pip install nvidia-cuda-nvrtc nvidia-cuda-runtime "  \
     "nvidia-cuda-cccl nvidia-cuda-crt`, or name one with --cuda-home (KFARM_CUDA_HOME)"
 
-static bool is_program(const char *path) {
+bool toolkit_is_program(const char *path) {
     return file_is_regular(path) && access(path, X_OK) == 0;
 }
 
-static const char *on_path(struct arena *arena, const char *name) {
+const char *toolkit_on_path(struct arena *arena, const char *name) {
     struct strings dirs = text_split(arena, getenv("PATH"), ":");
     for (size_t i = 0; i < dirs.count; i++) {
         const char *path = path_join(arena, dirs.items[i], name);
-        if (is_program(path))
+        if (toolkit_is_program(path))
             return path_absolute(arena, path);
     }
     return NULL;
@@ -51,17 +51,17 @@ static const char *installed_worker(struct arena *arena) {
     static const char *const PLACES[] = {WORKER, "../bin/" WORKER, "../../bin/" WORKER};
     const char *dir = own_dir(arena);
     for (size_t i = 0; dir && i < COUNT_OF(PLACES); i++)
-        if (is_program(path_join(arena, dir, PLACES[i])))
+        if (toolkit_is_program(path_join(arena, dir, PLACES[i])))
             return layout_real_path(arena, path_join(arena, dir, PLACES[i]));
     const char *path = KFARM_INSTALL_PREFIX "/bin/" WORKER;
-    if (!is_program(path))
-        path = on_path(arena, WORKER);
+    if (!toolkit_is_program(path))
+        path = toolkit_on_path(arena, WORKER);
     return path ? layout_real_path(arena, path) : NULL;
 }
 
 const char *toolkit_worker(const struct settings *settings, struct arena *arena,
                            struct error *error) {
-    if (settings->worker && !is_program(settings->worker)) {
+    if (settings->worker && !toolkit_is_program(settings->worker)) {
         error_format(error, ERROR_MACHINE, "--worker (KFARM_WORKER): %s is not a program",
                      settings->worker);
         return NULL;
@@ -74,11 +74,11 @@ const char *toolkit_worker(const struct settings *settings, struct arena *arena,
     return worker;
 }
 
-/* A folder of kfarm's own installation, or null. A worker named by the setting may be a wrapper
+/* A worker named by the setting may be a wrapper
  * that lives elsewhere, so unless it has an installation around it, the installed one is asked
  * too. */
-static const char *own_folder(const struct settings *settings, struct arena *arena,
-                              const char *name) {
+const char *toolkit_own_folder(const struct settings *settings, struct arena *arena,
+                               const char *name) {
     const char *workers[] = {settings->worker ? layout_real_path(arena, settings->worker) : NULL,
                              installed_worker(arena)};
     for (size_t i = 0; i < COUNT_OF(workers); i++) {
@@ -95,11 +95,15 @@ struct search {
     const struct settings *settings;
     struct arena *arena;
     struct toolchain found;
+    bool (*visit)(void *user, const char *root); /* in place of looking for NVRTC */
+    void *user;
 };
 
 /* Whether the search is over. PyTorch brings an NVRTC with few headers or none, which is kept only
  * until a whole installation turns up. */
 static bool try_root(struct search *search, const char *root) {
+    if (search->visit)
+        return root && *root && search->visit(search->user, root);
     const char *nvrtc = root && *root ? layout_nvrtc(search->arena, root) : NULL;
     if (!nvrtc)
         return false;
@@ -127,19 +131,18 @@ static bool try_python(struct search *search, const char *prefix) {
 }
 
 static bool try_variable(struct search *search, const char *variable) {
-    try_root(search, getenv(variable));
-    return search->found.nvrtc != NULL;
+    return try_root(search, getenv(variable)) || search->found.nvrtc;
 }
 
 static bool try_nvcc(struct search *search) {
-    const char *nvcc = on_path(search->arena, "nvcc");
+    const char *nvcc = toolkit_on_path(search->arena, "nvcc");
     return nvcc &&
            try_root(search, prefix_of(search->arena, layout_real_path(search->arena, nvcc)));
 }
 
 /* A virtualenv's python3 is a link out of it, so the link is not followed. */
 static bool try_python_on_path(struct search *search) {
-    const char *prefix = prefix_of(search->arena, on_path(search->arena, "python3"));
+    const char *prefix = prefix_of(search->arena, toolkit_on_path(search->arena, "python3"));
     return prefix && (try_python(search, prefix) ||
                       try_python(search, path_join(search->arena, prefix, "local")));
 }
@@ -156,7 +159,7 @@ static bool search_machine(struct search *search, struct error *error) {
     struct arena *arena = search->arena;
     if (try_variable(search, "CUDA_HOME") || try_variable(search, "CUDA_PATH") ||
         try_roots(search, search->settings->cuda_search) ||
-        try_root(search, own_folder(search->settings, arena, "cuda/nvidia")) ||
+        try_root(search, toolkit_own_folder(search->settings, arena, "cuda/nvidia")) ||
         try_python(search, getenv("VIRTUAL_ENV")) || try_root(search, getenv("CONDA_PREFIX")) ||
         try_python(search, getenv("CONDA_PREFIX")) || try_nvcc(search) ||
         try_roots(search, text_split(arena, getenv("LD_LIBRARY_PATH"), ":")) ||
@@ -192,10 +195,19 @@ static bool use_settings(struct search *search, struct error *error) {
     return true;
 }
 
+void toolkit_visit_roots(const struct settings *settings, struct arena *arena,
+                         bool (*visit)(void *user, const char *root), void *user) {
+    struct search search = {.settings = settings, .arena = arena, .visit = visit, .user = user};
+    if (!settings->cuda_home)
+        search_machine(&search, NULL);
+    else if (!try_root(&search, settings->cuda_home))
+        try_python(&search, settings->cuda_home);
+}
+
 /* A distribution puts CUDA's headers among libc's, which NVRTC cannot read; there ours go first. */
 static struct strings with_standard_headers(const struct settings *settings, struct arena *arena,
                                             struct strings includes) {
-    const char *dir = own_folder(settings, arena, "share/kfarm/include");
+    const char *dir = toolkit_own_folder(settings, arena, "share/kfarm/include");
     struct strings ours = {&dir, dir ? 1 : 0};
     return layout_has_header(arena, includes, "stdio.h") ? strings_concat(arena, ours, includes)
                                                          : strings_concat(arena, includes, ours);

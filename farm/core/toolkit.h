@@ -9,6 +9,15 @@
  * it zeroes `toolchain` and fails as ERROR_MACHINE, saying where it looked and what to install. */
 bool toolkit_find(const struct settings *settings, struct arena *arena, struct toolchain *toolchain,
                   struct error *error);
+/* Gives `visit` each folder that may hold a toolkit, best first, until it returns true. */
+void toolkit_visit_roots(const struct settings *settings, struct arena *arena,
+                         bool (*visit)(void *user, const char *root), void *user);
+/* A folder of kfarm's own installation, or null. */
+const char *toolkit_own_folder(const struct settings *settings, struct arena *arena,
+                               const char *name);
+bool toolkit_is_program(const char *path);
+/* Absolute, or null. */
+const char *toolkit_on_path(struct arena *arena, const char *name);
 /* The absolute path of kfarm-worker, or null. */
 const char *toolkit_worker(const struct settings *settings, struct arena *arena,
                            struct error *error);

@@ -173,3 +173,17 @@ struct strings layout_includes_under(struct arena *arena, const char *root) {
     struct strings list = nvrtc ? layout_includes_beside(arena, nvrtc) : (struct strings){0};
     return list.count ? list : includes_at(arena, root);
 }
+
+struct strings layout_runtime_folders(struct arena *arena, const char *root) {
+    static const char *const NAMES[] = {"libcudart.so", "libcudart.so.13", "libcudart.so.12"};
+    struct strings list = {0};
+    for (size_t i = 0; i < COUNT_OF(LIBRARY_DIRS) && !list.count; i++) {
+        const char *dir = path_join(arena, root, LIBRARY_DIRS[i]);
+        for (size_t j = 0; j < COUNT_OF(NAMES); j++)
+            if (file_is_regular(path_join(arena, dir, NAMES[j])))
+                add_dir(arena, &list, root, LIBRARY_DIRS[i]);
+    }
+    if (list.count)
+        add_dir(arena, &list, list.items[0], "stubs");
+    return list;
+}

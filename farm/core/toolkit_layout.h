@@ -12,6 +12,8 @@ const char *layout_builtins(struct arena *arena, const char *nvrtc);
 /* The header folders that came with this NVRTC, and those of the installation at `root`. */
 struct strings layout_includes_beside(struct arena *arena, const char *nvrtc);
 struct strings layout_includes_under(struct arena *arena, const char *root);
+/* The folder under `root` with the CUDA runtime, then that of its stubs if there is one. */
+struct strings layout_runtime_folders(struct arena *arena, const char *root);
 bool layout_has_header(struct arena *arena, struct strings includes, const char *name);
 
 /* The paths under `dir` that match a shell pattern, highest version first. */

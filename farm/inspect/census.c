@@ -50,12 +50,12 @@ bool census_take(struct census *census, kfarm_farm *farm, const kfarm_spec *spec
                  struct error *error) {
     *census = (struct census){.farm = farm, .spec = spec};
     struct strings archs;
-    if (!farm_usable(farm, error) || !sweep_archs(farm, arch, &census->arena, &archs, error) ||
+    if (!farm_usable(farm, error) ||
+        !sweep_spec_archs(farm, spec, arch, &census->arena, &archs, error) ||
         !sweep_layers(farm, &census->arena, &census->layers, error))
         return false;
     census->program = sweep_program(farm, spec_program(spec), &census->arena);
-    census->search =
-        (struct search){&census->snapshot, &census->program, farm_toolchain(farm, NULL)};
+    census->search = sweep_search(farm, &census->snapshot, &census->program, &census->arena);
     scan_program(&census->scan, &census->search);
     census->archs = arena_alloc(&census->arena, archs.count, sizeof *census->archs);
     bool ok = true;

@@ -1,5 +1,8 @@
 #include "farm/inspect/changes.h"
 
+#include "cache/key.h"
+#include "cache/module/recipe.h"
+
 enum { MOST_SHOWN = 6 };
 
 void changes_add(struct changes *changes, const char *cause, const char *format, ...) {
@@ -39,15 +42,26 @@ static void compare_options(struct changes *changes, struct strings then, struct
 static const char *fate_of(const struct probe *probe, const struct source_file *file) {
     if (file->trouble)
         return "cannot be read";
-    if (!file->present)
+    if (!file->present && probe->present)
         return "is gone";
     return probe->present ? "changed" : "appeared";
+}
+
+static bool is_source(const struct program *program, const char *path) {
+    struct arena arena = {0};
+    bool is = false;
+    for (size_t i = 0; program->module && i < program->module->source_count && !is; i++)
+        is = strcmp(recipe_source_path(program, &program->module->sources[i], &arena), path) == 0;
+    arena_free(&arena);
+    return is;
 }
 
 static void compare_files(struct changes *changes, struct probes probes,
                           const struct search *search, bool in_toolkit) {
     const char *cause = in_toolkit ? "toolkit_header" : "header";
     const char *noun = in_toolkit ? "toolkit header" : "header";
+    if (search->program->module)
+        noun = in_toolkit ? "toolchain's file" : "file";
     struct map named = {0}; /* nested folders list one file more than once */
     for (size_t i = 0; i < probes.count; i++) {
         const struct probe *probe = &probes.items[i];
@@ -59,7 +73,8 @@ static void compare_files(struct changes *changes, struct probes probes,
             map_has_text(&named, file->path))
             continue;
         map_add_text(&named, file->path);
-        changes_add(changes, cause, "the %s %s %s", noun, file->path, fate_of(probe, file));
+        changes_add(changes, is_source(search->program, file->path) ? "source" : cause,
+                    "the %s %s %s", noun, file->path, fate_of(probe, file));
     }
     map_free(&named);
 }
@@ -68,8 +83,10 @@ static void compare_toolchain(struct changes *changes, const struct inputs *stor
                               const struct search *search) {
     const struct toolchain *toolchain = search->toolchain;
     if (!digest_equal(&stored->compiler, &toolchain->digest))
-        changes_add(changes, "compiler", "the compiler %s is not the build that was used",
-                    toolchain->nvrtc);
+        changes_add(changes, "compiler", "the compiler %s%s is not the build that was used",
+                    toolchain_compiler(toolchain),
+                    toolchain->nvrtc ? ""
+                                     : ", with its host compiler, variables and -isystem folders,");
     else if (stored->toolkit_roots != (int64_t)toolchain->includes.count)
         changes_add(changes, "toolkit_header", "the toolkit has other header folders");
     else
@@ -85,8 +102,10 @@ void changes_of_inputs(struct changes *changes, const struct inputs *stored,
     if (strcmp(stored->name, program->name) != 0)
         changes_add(changes, "source", "the source %s was named %s", program->name, stored->name);
     compare_files(changes, stored->user, search, false);
-    compare_options(changes, stored->options, program->options);
-    if (search->toolchain->nvrtc)
+    struct arena arena = {0};
+    compare_options(changes, stored->options, key_options(program, &arena));
+    arena_free(&arena);
+    if (toolchain_compiler(search->toolchain))
         compare_toolchain(changes, stored, search);
     if (strcmp(stored->arch, arch) != 0)
         changes_add(changes, "arch", "it was built for %s, not %s", stored->arch, arch);

@@ -67,6 +67,9 @@ static void put_settings(struct buf *command, const struct settings *settings,
     put_flag(command, "--cuda-home", settings->cuda_home, arena);
     if (settings->nvrtc && strcmp(settings->nvrtc, "none") != 0)
         put_flag(command, "--nvrtc", settings->nvrtc, arena);
+    if (settings->nvcc && strcmp(settings->nvcc, "none") != 0)
+        put_flag(command, "--nvcc", settings->nvcc, arena);
+    put_flag(command, "--host-compiler", settings->host_compiler, arena);
     put_flag(command, "--cache-dir", settings->cache_dir, arena);
 }
 

@@ -49,6 +49,8 @@ void results_summary(struct jout *out, const kfarm_summary *summary) {
     jout_int(out, "undone", (int64_t)summary->undone);
     jout_int(out, "damaged", (int64_t)summary->damaged);
     jout_int(out, "fetched", (int64_t)summary->fetched);
+    jout_int(out, "objects_compiled", (int64_t)summary->objects_compiled);
+    jout_int(out, "libraries_linked", (int64_t)summary->libraries_linked);
 }
 
 void results_members(struct jout *out, const kfarm_spec *spec, const kfarm_result *result) {
@@ -93,6 +95,8 @@ static void add_summary(kfarm_summary *total, const kfarm_summary *part) {
     total->undone += part->undone;
     total->damaged += part->damaged;
     total->fetched += part->fetched;
+    total->objects_compiled += part->objects_compiled;
+    total->libraries_linked += part->libraries_linked;
     if (part->workers_started > total->workers_started)
         total->workers_started = part->workers_started;
     if (part->seconds > total->seconds)

@@ -123,20 +123,19 @@ static bool read_entry(const struct field *field, struct kernel_model *kernel,
 }
 
 bool module_read(struct kernel_model *kernel, struct error *error) {
-    static const char *const presets[] = {
-        [PRESET_RELEASE] = "release", [PRESET_LINE_INFO] = "line-info", [PRESET_DEBUG] = "debug"};
     const struct field *object = kernel->field;
     struct arena *arena = &object->sheet->arena;
     struct program *program = arena_alloc(arena, 1, sizeof *program);
     struct module *module = arena_alloc(arena, 1, sizeof *module);
-    *program = (struct program){.dir = object->sheet->dir, .text = {"", 0}, .module = module};
+    *program = (struct program){.dir = object->sheet->dir, .module = module};
     kernel->program = program;
     size_t preset = PRESET_RELEASE;
     if (!read_name(inherit(object, "module"), &program->name, error) ||
         !program_read_includes(program, inherit(object, "include"), error) ||
-        !field_choice(inherit(object, "preset"), STRINGS_OF(presets), &preset, error))
+        !field_choice(inherit(object, "preset"), preset_names(), &preset, error))
         return false;
     kernel->written_name = program->name;
+    program->text = (struct bytes){program->name, strlen(program->name)};
     module->preset = (enum preset)preset;
     module->include_count = program->includes.count;
     return read_sources(program, module, inherit(object, "sources"), error) &&

@@ -8,6 +8,7 @@
 #include "cache/lookup.h"
 #include "farm/core/farm.h"
 #include "farm/spec/spec.h"
+#include "farm/sweep/backend.h"
 #include "farm/sweep/order.h"
 #include "farm/sweep/pace.h"
 #include "farm/sweep/sweep.h"
@@ -44,7 +45,8 @@ struct kfarm_sweep {
     /* Set while it is submitted. Only one thread at a time resolves, and so reads files. */
     struct arena plan;
     struct strings layers;
-    const struct toolchain *toolchain;
+    const struct backend *backend;
+    const struct toolchain *toolchain; /* the kernel's */
     struct error no_compiler;
     struct snapshot snapshot;
     struct program programs[2]; /* the kernel's and the reference's */
@@ -82,6 +84,20 @@ bool resolve_items(kfarm_sweep *sweep, struct item_list items, struct error *err
 /* job.c */
 
 bool job_queue_all(kfarm_sweep *sweep, struct item_list leaders, struct error *error);
+
+/* module_job.c */
+
+bool module_queue_all(kfarm_sweep *sweep, struct item_list leaders, struct error *error);
+
+/* reply.c */
+
+/* Sets the sweep's `pool`. */
+bool sweep_get_pool(kfarm_sweep *sweep, struct error *error);
+/* These set the outcome and what goes with it, and stop the sweep if it cannot go on. */
+void result_from_reply(kfarm_sweep *sweep, const struct compile_reply *reply, struct arena *arena,
+                       kfarm_result *result);
+void result_from_failure(kfarm_sweep *sweep, const struct pool_outcome *outcome, int64_t timeout_ms,
+                         struct arena *arena, kfarm_result *result);
 
 /* settle.c */
 

@@ -4,49 +4,7 @@
 #include "base/clock.h"
 #include "cache/key.h"
 #include "farm/api/api.h"
-#include "farm/spec/words.h"
 #include "farm/sweep/state.h"
-
-struct program sweep_program(kfarm_farm *farm, const struct program *program, struct arena *arena) {
-    const struct settings *settings = farm_settings(farm);
-    const char **added = arena_alloc(arena, settings->ptxas_options.count + 1, sizeof *added);
-    size_t count = 0;
-    for (; count < settings->ptxas_options.count; count++)
-        added[count] =
-            arena_printf(arena, "--ptxas-options=%s", settings->ptxas_options.items[count]);
-    /* NVRTC refuses an option given twice, and the spec's own choice stands. */
-    if ((settings->debug || settings->line_info) && !key_has_debug_info(program))
-        added[count++] = settings->debug ? "--device-debug" : "--generate-line-info";
-    struct program built = *program;
-    built.options = strings_concat(arena, program->options, (struct strings){added, count});
-    return built;
-}
-
-bool sweep_layers(kfarm_farm *farm, struct arena *arena, struct strings *layers,
-                  struct error *error) {
-    const struct settings *settings = farm_settings(farm);
-    const char *dir = farm_cache_dir(farm, error);
-    *layers = strings_concat(arena, settings->cache ? settings->prebuilt : (struct strings){0},
-                             (struct strings){&dir, 1});
-    return dir != NULL;
-}
-
-bool sweep_archs(kfarm_farm *farm, const char *list, struct arena *arena, struct strings *archs,
-                 struct error *error) {
-    struct strings given = list ? text_split(arena, list, ", ") : farm_settings(farm)->arch;
-    const char *gpu = given.count ? NULL : farm_gpu_arch(farm, error);
-    if (gpu)
-        given = (struct strings){&gpu, 1};
-    *archs = (struct strings){0};
-    for (size_t i = 0; i < given.count; i++) {
-        if (!word_is_arch(given.items[i]))
-            return error_set(error, ERROR_INPUT, "\"%s\" is not an architecture such as sm_90",
-                             given.items[i]);
-        if (!strings_contain(*archs, given.items[i]))
-            *archs = strings_concat(arena, *archs, (struct strings){&given.items[i], 1});
-    }
-    return archs->count > 0;
-}
 
 static void make_targets(kfarm_sweep *sweep, struct strings archs) {
     const struct program *programs[] = {spec_program(sweep->spec),
@@ -55,7 +13,8 @@ static void make_targets(kfarm_sweep *sweep, struct strings archs) {
     sweep->targets = arena_alloc(&sweep->plan, 2 * archs.count, sizeof *sweep->targets);
     for (size_t p = 0; p < COUNT_OF(programs) && programs[p]; p++) {
         sweep->programs[p] = sweep_program(sweep->farm, programs[p], &sweep->plan);
-        struct search search = {&sweep->snapshot, &sweep->programs[p], sweep->toolchain};
+        struct search search =
+            sweep_search(sweep->farm, &sweep->snapshot, &sweep->programs[p], &sweep->plan);
         scan_program(&sweep->scans[p], &search);
         for (size_t a = 0; a < archs.count; a++)
             sweep->targets[sweep->target_count++] =
@@ -125,10 +84,15 @@ static bool make_items(kfarm_sweep *sweep, const kfarm_sweep_options *options,
 
 static bool start(kfarm_sweep *sweep, const kfarm_sweep_options *options, struct error *error) {
     struct strings archs;
-    if (!sweep_archs(sweep->farm, options->arch, &sweep->plan, &archs, error) ||
+    if (!sweep_spec_archs(sweep->farm, sweep->spec, options->arch, &sweep->plan, &archs, error) ||
         !sweep_layers(sweep->farm, &sweep->plan, &sweep->layers, error))
         return false;
-    sweep->toolchain = farm_toolchain(sweep->farm, &sweep->no_compiler);
+    const struct settings *settings = farm_settings(sweep->farm);
+    const struct program *program = spec_program(sweep->spec);
+    sweep->backend = backend_of(program);
+    sweep->toolchain = sweep_toolchain(sweep->farm, program, &sweep->plan, &sweep->no_compiler);
+    if (!sweep->backend->can_dump && (settings->dump_dir || settings->override_dir))
+        farm_notice(sweep->farm, "--dump-dir and --override-dir do not apply to modules");
     sweep->summary.damaged = farm_take_damaged(sweep->farm);
     make_targets(sweep, archs);
     struct item_list list = {0};

@@ -2,8 +2,8 @@
 #ifndef FARM_SWEEP_SWEEP_H
 #define FARM_SWEEP_SWEEP_H
 
+#include "cache/source/scan.h"
 #include "kfarm.h"
-#include "protocol/compile.h"
 
 /* A sweep also builds the reference kernel of each problem that it has a point of, ahead of the
  * configs and outside its counts. This waits for one, like kfarm_sweep_result. The result's
@@ -17,11 +17,27 @@ const char *sweep_entry(const kfarm_sweep *sweep, size_t index, bool of_referenc
 
 /* The program as the farm compiles it: with the options that its settings add. */
 struct program sweep_program(kfarm_farm *farm, const struct program *program, struct arena *arena);
+/* NVRTC's or nvcc's, as the program needs; never null. See farm_toolchain. */
+const struct toolchain *sweep_toolchain(kfarm_farm *farm, const struct program *program,
+                                        struct arena *arena, struct error *why_none);
+/* For looking the program up in the caches. */
+struct search sweep_search(kfarm_farm *farm, struct snapshot *snapshot,
+                           const struct program *program, struct arena *arena);
+/* Whether this node has the compiler that the spec needs. */
+bool sweep_can_compile(kfarm_farm *farm, const kfarm_spec *spec);
+/* The path of the entry with this key and binary (in hex), if it is still a hit for the spec's
+ * sources; or null. The caller frees it. */
+char *sweep_find_entry(kfarm_farm *farm, const kfarm_spec *spec, const char *arch,
+                       const struct digest *key, const char *binary);
 /* The caches that the farm searches, in order. The last is the one it writes to. */
 bool sweep_layers(kfarm_farm *farm, struct arena *arena, struct strings *layers,
                   struct error *error);
 /* The architectures in `list`, or if that is null the setting's, or else the GPU's. */
 bool sweep_archs(kfarm_farm *farm, const char *list, struct arena *arena, struct strings *archs,
                  struct error *error);
+/* Those that a sweep of the spec has results for. A module's own come before `list`, and they are
+ * joined by commas into one. */
+bool sweep_spec_archs(kfarm_farm *farm, const kfarm_spec *spec, const char *list,
+                      struct arena *arena, struct strings *archs, struct error *error);
 
 #endif

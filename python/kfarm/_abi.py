@@ -72,6 +72,7 @@ class Summary(Sized):
         (c_size_t, "configs finished compiled shared cached failed undone damaged fetched"),
         (c_size_t, "workers_started"),
         (c_double, "seconds"),
+        (c_size_t, "objects_compiled libraries_linked"),
     )
 
 

@@ -62,6 +62,8 @@ typedef struct kfarm_summary {
     size_t fetched; /* of the cached, those that came from the remote cache */
     size_t workers_started;
     double seconds;
+    /* Of modules, with their references: the sources that were compiled, and the links. */
+    size_t objects_compiled, libraries_linked;
 } kfarm_summary;
 
 typedef struct kfarm_sweep_options {

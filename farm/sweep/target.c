@@ -1,0 +1,92 @@
+/* What a spec is built with, for and into, given the farm's settings. */
+#include "cache/key.h"
+#include "farm/spec/words.h"
+#include "farm/sweep/state.h"
+
+struct program sweep_program(kfarm_farm *farm, const struct program *program, struct arena *arena) {
+    struct program built = *program;
+    backend_of(program)->apply_settings(farm, &built, arena);
+    return built;
+}
+
+const struct toolchain *sweep_toolchain(kfarm_farm *farm, const struct program *program,
+                                        struct arena *arena, struct error *why_none) {
+    return backend_of(program)->toolchain(farm, program, arena, why_none);
+}
+
+struct search sweep_search(kfarm_farm *farm, struct snapshot *snapshot,
+                           const struct program *program, struct arena *arena) {
+    snapshot->notes_dir = farm_cache_dir(farm, NULL);
+    return (struct search){snapshot, program, sweep_toolchain(farm, program, arena, NULL)};
+}
+
+bool sweep_can_compile(kfarm_farm *farm, const kfarm_spec *spec) {
+    struct arena arena = {0};
+    bool can = toolchain_compiler(sweep_toolchain(farm, spec_program(spec), &arena, NULL));
+    arena_free(&arena);
+    return can;
+}
+
+bool sweep_layers(kfarm_farm *farm, struct arena *arena, struct strings *layers,
+                  struct error *error) {
+    const struct settings *settings = farm_settings(farm);
+    const char *dir = farm_cache_dir(farm, error);
+    *layers = strings_concat(arena, settings->cache ? settings->prebuilt : (struct strings){0},
+                             (struct strings){&dir, 1});
+    return dir != NULL;
+}
+
+bool sweep_archs(kfarm_farm *farm, const char *list, struct arena *arena, struct strings *archs,
+                 struct error *error) {
+    struct strings given = list ? text_split(arena, list, ", ") : farm_settings(farm)->arch;
+    const char *gpu = given.count ? NULL : farm_gpu_arch(farm, error);
+    if (gpu)
+        given = (struct strings){&gpu, 1};
+    *archs = (struct strings){0};
+    for (size_t i = 0; i < given.count; i++) {
+        if (!word_is_arch(given.items[i]))
+            return error_set(error, ERROR_INPUT, "\"%s\" is not an architecture such as sm_90",
+                             given.items[i]);
+        if (!strings_contain(*archs, given.items[i]))
+            *archs = strings_concat(arena, *archs, (struct strings){&given.items[i], 1});
+    }
+    return archs->count > 0;
+}
+
+bool sweep_spec_archs(kfarm_farm *farm, const kfarm_spec *spec, const char *list,
+                      struct arena *arena, struct strings *archs, struct error *error) {
+    if (!sweep_archs(farm, spec_archs(spec) ? spec_archs(spec) : list, arena, archs, error))
+        return false;
+    if (!backend_of(spec_program(spec))->joins_archs)
+        return true;
+    const char *joined = arena_strdup(arena, archs->items[0]);
+    for (size_t i = 1; i < archs->count; i++)
+        joined = arena_printf(arena, "%s,%s", joined, archs->items[i]);
+    *archs = (struct strings){arena_copy(arena, &joined, sizeof joined), 1};
+    return true;
+}
+
+char *sweep_find_entry(kfarm_farm *farm, const kfarm_spec *spec, const char *arch,
+                       const struct digest *key, const char *binary) {
+    struct arena arena = {0};
+    struct snapshot snapshot = {0};
+    struct strings archs = {&arch, 1};
+    struct program program = sweep_program(farm, spec_program(spec), &arena);
+    struct lookup lookup = {.search = sweep_search(farm, &snapshot, &program, &arena)};
+    struct found found = {0};
+    bool hit = sweep_layers(farm, &arena, &lookup.layers, NULL) &&
+               (!program.module || sweep_spec_archs(farm, spec, arch, &arena, &archs, NULL));
+    if (hit) {
+        lookup.family = key_family(&program, archs.items[0]);
+        lookup_refresh(&lookup);
+    }
+    hit = hit && lookup_find(&lookup, key, &found) &&
+          digest_equal(&found.artifact.family, &lookup.family) &&
+          strcmp(digest_hex(&found.artifact.binary).text, binary) == 0;
+    char *path = hit ? mem_strdup(found.path) : NULL;
+    found_free(&found);
+    lookup_free(&lookup);
+    snapshot_free(&snapshot);
+    arena_free(&arena);
+    return path;
+}

@@ -1,0 +1,215 @@
+#include "worker/module/command.h"
+
+#include <ctype.h>
+
+#include "base/file.h"
+#include "cache/module/flags.h"
+#include "cache/source/lexer.h"
+
+enum { MOST_NAME_CHARS = 60 };
+
+static bool run(struct tool_runs *runs, const struct compile_request *request,
+                struct words *command, const char *output, struct error *error) {
+    words_add(command, "-o");
+    words_add(command, path_join(command->arena, runs->dir, output));
+    return tool_run(runs, command, request->program.dir, &request->toolchain.nvcc, error);
+}
+
+static struct words start_nvcc(const struct compile_request *request, struct arena *arena) {
+    struct words command = {.arena = arena};
+    words_add(&command, request->toolchain.nvcc.path);
+    words_printf(&command, "-ccbin=%s", request->toolchain.nvcc.host_compiler);
+    recipe_add_archs(&command, request->arch);
+    words_add(&command, "-Xfatbin=-compress-all");
+    return command;
+}
+
+/* A name that is safe in a shell, and still tells a reader of a log which source it stands for. */
+static const char *plain_name(const char *name, struct arena *arena) {
+    char *plain = arena_printf(arena, "%.*s", MOST_NAME_CHARS, path_name(name));
+    for (char *at = plain; *at; at++)
+        if (!isalnum((unsigned char)*at) && (*at != '.' || at == plain))
+            *at = '_';
+    return plain;
+}
+
+/* __FILE__ must not tell where the sources lie, as the key does not. Of two maps that both match,
+ * compilers take the later or the longer, so a folder inside the spec's gets none of its own. */
+static void add_host_habits(struct words *host, const struct compile_request *request) {
+    const struct program *program = &request->program;
+    for (size_t i = 0; i <= program->includes.count; i++) {
+        const char *root = i ? program->includes.items[i - 1] : program->dir;
+        if (!strchr(root, '=') && strcmp(root, "/") != 0 &&
+            (!i || !text_starts_with(root, arena_printf(host->arena, "%s/", program->dir))))
+            words_printf(host, "-fmacro-prefix-map=%s/=", root);
+    }
+    /* Else libraries that are loaded together would share the statics of inline functions. */
+    if (!request->toolchain.nvcc.host_is_clang)
+        words_add(host, "-fno-gnu-unique");
+}
+
+static const char *write_buf(const struct tool_runs *runs, const char *name, struct buf *text,
+                             struct arena *arena, struct error *error) {
+    const char *path = tool_file(runs, name, (struct bytes){text->data, text->size}, arena, error);
+    buf_free(text);
+    return path;
+}
+
+/* nvcc's last step compiles text that is preprocessed already, and is the one without __CUDACC__.
+ */
+static const char *write_defines(const struct tool_runs *runs, const struct words *defines,
+                                 struct error *error) {
+    struct buf text = {0};
+    buf_puts(&text, "#ifdef __CUDACC__\n#line 1 \"<command-line>\"\n");
+    for (size_t i = 0; i < defines->count; i++) {
+        const char *name = defines->items[i] + strlen("-D");
+        int size = (int)strcspn(name, "=");
+        const char *value = name[size] ? name + size + 1 : "1";
+        buf_printf(&text, "#undef %.*s\n", (int)strcspn(name, "=("), name);
+        if (defines->items[i][1] == 'D')
+            buf_printf(&text, "#define %.*s %.*s\n\n", size, name, (int)strcspn(value, "\r\n"),
+                       value);
+    }
+    buf_puts(&text, "#endif\n");
+    return write_buf(runs, "defines.h", &text, defines->arena, error);
+}
+
+/* In the form that GCC and clang read after an @. */
+static const char *write_options(const struct tool_runs *runs, const struct words *options,
+                                 struct error *error) {
+    struct buf text = {0};
+    for (size_t i = 0; i < options->count; i++) {
+        for (const char *at = options->items[i]; *at; at++)
+            buf_printf(&text, "%s%c", isalnum((unsigned char)*at) ? "" : "\\", *at);
+        buf_putc(&text, '\n');
+    }
+    return write_buf(runs, "options", &text, options->arena, error);
+}
+
+/* nvcc would hand the source's own path to a shell. It also makes symbols from the file's name,
+ * which for device linking must differ from one source to the next. */
+static const char *write_stand_in(const struct tool_runs *runs, const struct program *program,
+                                  const struct module_source *source, struct arena *arena,
+                                  struct error *error) {
+    const char *path = recipe_source_path(program, source, arena);
+    struct digest name = digest_of(source->name, strlen(source->name));
+    const char *text = strchr(path, '"') ? arena_printf(arena, "#include <%s>\n", path)
+                                         : arena_printf(arena, "#include \"%s\"\n", path);
+    return tool_file(runs,
+                     arena_printf(arena, "%s_%zu_%.8s.cu", plain_name(source->name, arena),
+                                  source->root, digest_hex(&name).text),
+                     bytes_of(text), arena, error);
+}
+
+static bool compile_cuda(struct tool_runs *runs, const struct compile_request *request,
+                         const struct module_source *source, struct recipe *recipe,
+                         struct error *error) {
+    struct arena *arena = recipe->host.arena;
+    const char *defines = write_defines(runs, &recipe->defines, error), *options, *stand_in;
+    words_add(&recipe->host, "-include");
+    words_add(&recipe->host, defines);
+    if (!defines || !(options = write_options(runs, &recipe->host, error)) ||
+        !(stand_in = write_stand_in(runs, &request->program, source, arena, error)))
+        return false;
+    struct words command = start_nvcc(request, arena);
+    words_printf(&command, "-Xcompiler=@%s", options);
+    words_add_all(&command, words_list(&recipe->cuda));
+    words_split(&command, "-Xptxas=-v -c");
+    words_add(&command, stand_in);
+    return run(runs, request, &command, COMMAND_OUTPUT, error);
+}
+
+bool command_compile(struct tool_runs *runs, const struct compile_request *request,
+                     const struct module_source *source, struct kwargs macros, struct arena *arena,
+                     struct error *error) {
+    struct recipe recipe =
+        recipe_make(&request->program, source, macros, &request->toolchain, arena);
+    add_host_habits(&recipe.host, request);
+    if (source->language == LANGUAGE_CUDA)
+        return compile_cuda(runs, request, source, &recipe, error);
+    struct words command = {.arena = arena};
+    words_add(&command, request->toolchain.nvcc.host_compiler);
+    words_add_all(&command, words_list(&recipe.host));
+    words_add_all(&command, words_list(&recipe.defines));
+    words_split(&command, source->language == LANGUAGE_C ? "-c -x c" : "-c -x c++");
+    words_add(&command, recipe_source_path(&request->program, source, arena));
+    return run(runs, request, &command, COMMAND_OUTPUT, error);
+}
+
+/* The device linker gets the static libraries that the link flags name. */
+static bool link_device(struct tool_runs *runs, const struct compile_request *request,
+                        struct words *objects, struct error *error) {
+    const struct module *module = request->program.module;
+    struct words command = start_nvcc(request, objects->arena);
+    words_split(&command, module->preset == PRESET_DEBUG ? "-g -G" : "");
+    words_split(&command, "-dlink -Xcompiler=-fPIC");
+    words_add_all(&command, words_list(objects));
+    for (size_t i = 0; i < module->link_flags.count; i++)
+        if (flag_is_for_device_link(module->link_flags, i))
+            words_add(&command, module->link_flags.items[i]);
+    words_add(objects, path_join(objects->arena, runs->dir, "device.o"));
+    return run(runs, request, &command, "device.o", error);
+}
+
+/* NVIDIA's wheels have libcublas.so.13 and no libcublas.so. */
+static const char *with_version(const char *flag, const struct nvcc *nvcc, struct arena *arena) {
+    if (!text_starts_with(flag, "-l") || !nvcc->libraries.count)
+        return flag;
+    const char *stem = arena_printf(arena, "lib%s.so", flag + strlen("-l"));
+    struct strings names = dir_list(arena, nvcc->libraries.items[0]);
+    for (size_t i = 0; !strings_contain(names, stem) && i < names.count; i++)
+        if (text_starts_with(names.items[i], stem) && names.items[i][strlen(stem)] == '.')
+            return arena_printf(arena, "-l:%s", names.items[i]);
+    return flag;
+}
+
+static void add_libraries(struct words *command, const struct module *module,
+                          const struct nvcc *nvcc, bool links_device) {
+    for (size_t i = 0; i < module->link_flags.count; i++)
+        words_add(command, with_version(module->link_flags.items[i], nvcc, command->arena));
+    for (size_t i = 0; i < nvcc->libraries.count; i++)
+        words_printf(command, "-L%s", nvcc->libraries.items[i]);
+    words_split(command, links_device ? "-lcudadevrt" : "");
+    words_add(command, "-Wl,--as-needed");
+    words_add(command, with_version("-lcudart", nvcc, command->arena));
+    if (nvcc->libraries.count) {
+        words_split(command, "-Xlinker -rpath -Xlinker");
+        words_add(command, nvcc->libraries.items[0]);
+    }
+}
+
+static bool link_host(struct tool_runs *runs, const struct compile_request *request,
+                      const struct words *objects, bool links_device, struct error *error) {
+    const struct module *module = request->program.module;
+    struct words command = {.arena = objects->arena};
+    words_add(&command, request->toolchain.nvcc.host_compiler);
+    words_split(&command, "-shared -pthread -Wl,-Bsymbolic,-z,defs,--enable-new-dtags");
+    words_split(&command, module->preset == PRESET_RELEASE ? "-s" : "");
+    bool is_usual_linker = true; /* the others lack the option */
+    for (size_t i = 0; i < module->link_flags.count; i++)
+        is_usual_linker &= !text_starts_with(module->link_flags.items[i], "-fuse-ld");
+    if (*request->variant.kernel && is_usual_linker)
+        words_printf(&command, "-Wl,--require-defined=%s", request->variant.kernel);
+    words_add_all(&command, words_list(objects));
+    add_libraries(&command, module, &request->toolchain.nvcc, links_device);
+    return run(runs, request, &command, COMMAND_OUTPUT, error);
+}
+
+bool command_link(struct tool_runs *runs, const struct compile_request *request,
+                  const struct bytes *objects, struct arena *arena, struct error *error) {
+    const struct module *module = request->program.module;
+    struct words paths = {.arena = arena};
+    bool links_device = false;
+    for (size_t i = 0; i < module->source_count; i++) {
+        const char *name =
+            arena_printf(arena, "%s.%zu.o", plain_name(module->sources[i].name, arena), i);
+        const char *path = tool_file(runs, name, objects[i], arena, error);
+        if (!path)
+            return false;
+        words_add(&paths, path);
+        links_device |= module->device_link && module->sources[i].language == LANGUAGE_CUDA;
+    }
+    if (links_device && !link_device(runs, request, &paths, error))
+        return false;
+    return runs->status || link_host(runs, request, &paths, links_device, error);
+}

@@ -1,0 +1,9 @@
+/* The `module` request: compile one source, or link a config's library. See docs/protocol.md. */
+#ifndef WORKER_MODULE_MODULE_H
+#define WORKER_MODULE_MODULE_H
+
+#include "worker/handler.h"
+
+handler_fn module_handle;
+
+#endif

@@ -1,0 +1,42 @@
+/* What the spy (spy/spy.c) notes of each file that a compiler's processes look for. They all append
+ * to one journal in shared memory, which costs them no system call. */
+#ifndef WORKER_MODULE_SIGHTING_H
+#define WORKER_MODULE_SIGHTING_H
+
+#include <stdatomic.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+#define JOURNAL_VARIABLE "KFARM_JOURNAL"
+enum { JOURNAL_BYTES = 64 * 1024 * 1024 };
+
+/* Any write to a file, and any other file in its place, changes this. */
+struct stamp {
+    int64_t inode, size, modified_ns, changed_ns;
+};
+
+static inline struct stamp stamp_of(const struct stat *status) {
+    return (struct stamp){(int64_t)status->st_ino, status->st_size,
+                          status->st_mtim.tv_sec * 1000000000 + status->st_mtim.tv_nsec,
+                          status->st_ctim.tv_sec * 1000000000 + status->st_ctim.tv_nsec};
+}
+
+enum sight {
+    SIGHT_ASKED,  /* by name only: it may be a folder */
+    SIGHT_OPENED, /* has a stamp */
+    SIGHT_RAN,    /* a program or one of its libraries; has a stamp */
+};
+
+struct sighting {
+    atomic_uint size;       /* with the text and padding; written last */
+    int32_t sight, trouble; /* `trouble` is the errno, or 0 */
+    struct stamp stamp;
+    char text[]; /* the path, a NUL, the folder that a relative path starts from, a NUL */
+};
+
+struct journal {
+    _Atomic uint64_t used; /* beyond the room that there is, once it has overflowed */
+    char sightings[JOURNAL_BYTES - sizeof(uint64_t)];
+};
+
+#endif

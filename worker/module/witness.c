@@ -1,0 +1,199 @@
+#include "worker/module/witness.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+
+#include "base/file.h"
+
+/* Some file systems keep times so coarsely that a second write can leave a stamp as it was. */
+enum { COARSEST_TICK_SECONDS = 2 };
+
+struct witness {
+    const struct tool_runs *runs;
+    const struct search *search;
+    struct arena *arena;
+    char real_dir[PATH_MAX];
+    struct strings program_folders; /* PATH */
+    struct map user, tools, checked;
+    enum testimony testimony;
+    const char *why;
+};
+
+/* Null at the end, and where a process was killed as it wrote. */
+static const struct sighting *next_sighting(const struct journal *journal, uint64_t *at) {
+    if (*at >= journal->used || journal->used > sizeof journal->sightings)
+        return NULL;
+    const struct sighting *sighting = (const struct sighting *)(journal->sightings + *at);
+    *at += sighting->size;
+    return sighting->size ? sighting : NULL;
+}
+
+bool witness_saw(const struct tool_runs *runs, const char *path) {
+    uint64_t at = 0;
+    for (const struct sighting *seen; (seen = next_sighting(runs->journal, &at));)
+        if (seen->sight == SIGHT_OPENED && text_ends_with(seen->text, path_name(path)))
+            return true;
+    return false;
+}
+
+static const char *path_of(const struct witness *witness, const struct sighting *seen) {
+    const char *path = seen->text, *folder = path + strlen(path) + 1;
+    if (*path == '/')
+        return path;
+    if (strcmp(folder, witness->real_dir) == 0)
+        folder = witness->search->program->dir;
+    return path_join(witness->arena, folder, path);
+}
+
+static bool is_passing(const struct witness *witness, const char *path) {
+    const char *const folders[] = {witness->runs->dir, "/proc", "/sys"};
+    return strcmp(path, witness->runs->dir) == 0 ||
+           search_depth_in(path, (struct strings){folders, COUNT_OF(folders)}) ||
+           (text_starts_with(path, "/dev/") && !text_starts_with(path, "/dev/shm/"));
+}
+
+/* The set that a path belongs in. A place on PATH that lacks a program belongs in none: the
+ * toolchain's digest has what PATH leads to. */
+static struct map *set_for(struct witness *witness, const char *path, const struct sighting *seen) {
+    const struct search *search = witness->search;
+    const struct program *program = search->program;
+    size_t dir_depth = search_depth_in(path, (struct strings){&program->dir, 1});
+    size_t user_depth = search_depth_in(path, program->includes);
+    user_depth = user_depth > dir_depth ? user_depth : dir_depth;
+    if (seen->sight == SIGHT_RAN ||
+        search_depth_in(path, search->toolchain->includes) > user_depth ||
+        search_depth_in(path, search->toolchain->nvcc.folders) > user_depth)
+        return &witness->tools;
+    size_t path_depth = search_depth_in(path, witness->program_folders);
+    if (seen->sight == SIGHT_ASKED && path_depth > user_depth && !strchr(path + path_depth, '/'))
+        return seen->trouble ? NULL : &witness->tools;
+    return &witness->user;
+}
+
+static bool has_stamp(const struct stat *status, const struct stamp *stamp) {
+    struct stamp its = stamp_of(status);
+    return memcmp(&its, stamp, sizeof its) == 0;
+}
+
+/* Whether the file has been as it is from before the snapshot read it until now. */
+static bool has_lasted(struct witness *witness, const struct source_file *file) {
+    if (map_has_text(&witness->checked, file->path))
+        return true;
+    map_add_text(&witness->checked, file->path);
+    struct stat now;
+    struct stamp then = stamp_of(&file->status);
+    if (fstatat(AT_FDCWD, file->path, &now, 0) != 0 || !has_stamp(&now, &then))
+        return false;
+    if (now.st_ctime < witness->runs->began_seconds - COARSEST_TICK_SECONDS)
+        return true;
+    struct snapshot again = {0};
+    bool is_same = digest_equal(&snapshot_get(&again, file->path)->digest, &file->digest);
+    snapshot_free(&again);
+    return is_same;
+}
+
+static bool is_absence(int trouble) {
+    return trouble == ENOENT || trouble == ENOTDIR;
+}
+
+static bool agrees(struct witness *witness, const struct sighting *seen,
+                   const struct source_file *file) {
+    if (is_absence(seen->trouble))
+        return !file->status.st_mode;
+    if (seen->trouble)
+        return seen->sight == SIGHT_ASKED || !file->present;
+    if (seen->sight == SIGHT_ASKED)
+        return file->status.st_mode;
+    if (S_ISDIR(file->status.st_mode))
+        return (int64_t)file->status.st_ino == seen->stamp.inode;
+    return has_stamp(&file->status, &seen->stamp) && has_lasted(witness, file);
+}
+
+static void object(struct witness *witness, enum testimony testimony, const char *path,
+                   const char *why) {
+    witness->testimony = testimony;
+    witness->why = arena_printf(witness->arena, "%s: %s", path, why);
+}
+
+static void take_sighting(struct witness *witness, const struct sighting *seen) {
+    const char *path = path_of(witness, seen);
+    struct map *set = is_passing(witness, path) ? NULL : set_for(witness, path, seen);
+    if (!set)
+        return;
+    const struct source_file *file = snapshot_get(witness->search->snapshot, path);
+    int trouble = snapshot_may_pass(seen->trouble) ? seen->trouble : file->trouble;
+    if (trouble)
+        object(witness, TESTIMONY_UNSOUND, path, strerror(trouble));
+    else if (!agrees(witness, seen, file))
+        object(witness, TESTIMONY_OUTDATED, path, "it keeps changing while the compiler runs");
+    /* A folder counts only where it was taken for a file, which may come to be in its place. */
+    if (!S_ISDIR(file->status.st_mode) ||
+        (seen->sight == SIGHT_OPENED && !text_ends_with(path, "/")))
+        map_add_text(set, path);
+    /* A compiler drops a search folder that is missing, and then looks for nothing in it. */
+    if (seen->sight == SIGHT_ASKED && is_absence(seen->trouble) && !text_ends_with(path, "/"))
+        map_add_text(set, arena_printf(witness->arena, "%s/", path));
+}
+
+static bool names_a_root(const struct program *program, struct bytes text) {
+    for (size_t i = 0; text.size && i <= program->includes.count; i++) {
+        const char *root = i ? program->includes.items[i - 1] : program->dir;
+        size_t size = strlen(root);
+        const char *at = text.data, *end = text.data + text.size;
+        for (; size > 1 && (at = memmem(at, end - at, root, size)); at++)
+            if (at + size == end || !(isalnum((unsigned char)at[size]) || at[size] == '_'))
+                return true;
+    }
+    return false;
+}
+
+/* Whether a file may have been named by an absolute path, which a move would not change. */
+static bool is_pinned(const struct witness *witness, struct strings texts) {
+    const struct search *search = witness->search;
+    texts = strings_concat(witness->arena, texts, search->toolchain->nvcc.build_variables);
+    for (size_t i = 0; i < texts.count; i++)
+        if (names_a_root(search->program, bytes_of(texts.items[i])))
+            return true;
+    for (size_t i = 0; i < witness->user.entries.count; i++) {
+        struct buf text = snapshot_get(search->snapshot, witness->user.entries.items[i].key)->text;
+        bool is_text = text.size && !memchr(text.data, 0, text.size);
+        if (is_text && names_a_root(search->program, (struct bytes){text.data, text.size}))
+            return true;
+    }
+    return false;
+}
+
+static struct strings program_folders(const struct nvcc *nvcc, struct arena *arena) {
+    for (size_t i = 0; i < nvcc->environment.count; i++)
+        if (text_starts_with(nvcc->environment.items[i], "PATH="))
+            return text_split(arena, nvcc->environment.items[i] + strlen("PATH="), ":");
+    return (struct strings){0};
+}
+
+enum testimony witness_take(const struct tool_runs *runs, const struct search *search,
+                            struct strings texts, struct arena *arena, struct inputs *inputs,
+                            const char **why) {
+    struct witness witness = {.runs = runs,
+                              .search = search,
+                              .arena = arena,
+                              .program_folders = program_folders(&search->toolchain->nvcc, arena)};
+    if (!realpath(search->program->dir, witness.real_dir))
+        object(&witness, TESTIMONY_UNSOUND, search->program->dir, strerror(errno));
+    uint64_t at = 0;
+    for (const struct sighting *seen;
+         !witness.testimony && (seen = next_sighting(runs->journal, &at));)
+        take_sighting(&witness, seen);
+    if (!witness.testimony && at != runs->journal->used)
+        object(&witness, TESTIMONY_UNSOUND, search->program->name,
+               "not every file that the compiler read could be noted");
+    if (!witness.testimony)
+        *inputs = inputs_gather_apart(search, &witness.user, &witness.tools,
+                                      is_pinned(&witness, texts), arena);
+    *why = witness.why;
+    map_free(&witness.user);
+    map_free(&witness.tools);
+    map_free(&witness.checked);
+    return witness.testimony;
+}
