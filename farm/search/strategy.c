@@ -13,14 +13,15 @@ enum {
     KEPT = 24,      /* of those, the best of the last one's */
     PARENT_RANK = 4 /* the mean rank of the configs that others are derived from */
 };
-static const double blind_share = 0.1; /* of proposals, which ignore the forest */
+static const double blind_share = 0.1,
+                    probe_share = 0.2; /* of proposals, which ignore the forest */
 static const double fresh_share = 0.35, blend_share = 0.15; /* of candidates */
 static const double good_share = 0.25;   /* merit falls by e over this share of the ranking */
 static const float pending_merit = 0.3F; /* middling, so that proposals spread out */
 static const float favour = 2;           /* multiplies the score of what costs little */
 
 /* These bound the cost of a proposal. */
-enum { MOST_RESULTS = 384, MOST_EXAMPLES = 512, DRAWS = 64 };
+enum { MOST_RESULTS = 384, MOST_EXAMPLES = 512, DRAWS = 64, PROBES = 8 };
 
 enum { MARK_TAKEN = 1, MARK_FAVOURED = 2, MARK_POOLED = 4 };
 
@@ -215,6 +216,17 @@ static size_t choose_by_forest(struct strategy *strategy) {
     return GRID_NONE;
 }
 
+/* The forest can write off a value that is bad everywhere but next to the best config. */
+static size_t choose_by_probe(struct strategy *strategy) {
+    for (size_t i = 0; i < DRAWS; i++) {
+        size_t parent = strategy->results.items[i / PROBES % strategy->results.count].index;
+        size_t index = grid_neighbour(&strategy->grid, parent, 1, &strategy->rng);
+        if (index != GRID_NONE && !is_taken(strategy, index) && try_to_take(strategy, index))
+            return index;
+    }
+    return GRID_NONE;
+}
+
 static size_t choose_blindly(struct strategy *strategy) {
     while (strategy->taken < strategy->grid.count) {
         size_t index = strategy->options.adapts ? draw_fresh(strategy, true) : draw_any(strategy);
@@ -227,8 +239,12 @@ static size_t choose_blindly(struct strategy *strategy) {
 size_t strategy_propose(struct strategy *strategy) {
     size_t index = GRID_NONE;
     if (strategy->taken < strategy->grid.count && strategy->results.count >= OPENING &&
-        isfinite(strategy->results.items[0].time) && rng_unit(&strategy->rng) >= blind_share)
-        index = choose_by_forest(strategy);
+        isfinite(strategy->results.items[0].time)) {
+        double kind = rng_unit(&strategy->rng);
+        if (kind >= blind_share)
+            index = kind < blind_share + probe_share ? choose_by_probe(strategy)
+                                                     : choose_by_forest(strategy);
+    }
     if (index == GRID_NONE)
         index = choose_blindly(strategy);
     if (index != GRID_NONE && strategy->options.adapts)
