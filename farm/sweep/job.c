@@ -31,7 +31,7 @@ static void fill_request(struct job *job, struct compile_request *request) {
         job->looks_for_twin = job->item->may_have_twin && pace_should_look(&sweep->pace);
     }
     job->is_started = true;
-    size_t jobs_left = sweep->jobs;
+    size_t jobs_left = sweep->jobs + sweep->part.jobs_to_come;
     pthread_mutex_unlock(&sweep->lock);
     /* After a worker's death, the job takes the plainest path there is. */
     bool is_plain = job->pool.pool.attempts > 1 || settings->dump_dir;
@@ -41,7 +41,7 @@ static void fill_request(struct job *job, struct compile_request *request) {
         .arch = job->item->target->arch,
         .layers = sweep->layers,
         .dump_dir = settings->dump_dir,
-        .since_us = sweep->started_us,
+        .since_us = sweep->part.since_us,
         .pch = settings->pch && !is_plain,
         /* A header costs about one and a half plain compiles, and its second use repays that. */
         .more_to_come = jobs_left > (size_t)pool_max_workers(sweep->pool) + 1,

@@ -11,6 +11,7 @@
 #include "farm/sweep/backend.h"
 #include "farm/sweep/order.h"
 #include "farm/sweep/pace.h"
+#include "farm/sweep/part.h"
 #include "farm/sweep/sweep.h"
 
 /* The spec's kernel, or its reference, on one architecture. */
@@ -40,6 +41,7 @@ struct kfarm_sweep {
     kfarm_spec *spec;
     pid_t owner;
     kfarm_sweep_options options; /* without its pointers to arrays and strings */
+    struct sweep_part part;
     int64_t started_us;
 
     /* Set while it is submitted. Only one thread at a time resolves, and so reads files. */

@@ -64,7 +64,7 @@ static bool make_items(kfarm_sweep *sweep, const kfarm_sweep_options *options,
     size_t step = options->points ? 1 : (size_t)settings->shard_count;
     size_t end = options->points ? options->point_count : all;
     size_t most = (end / step + 1) * sweep->arch_count;
-    if (spec_reference_program(sweep->spec))
+    if (spec_reference_program(sweep->spec) && !sweep->part.no_reference)
         sweep->reference_count = kfarm_spec_problem_count(sweep->spec) * sweep->arch_count;
     sweep->items = calloc(most, sizeof *sweep->items);
     sweep->order = calloc(most, sizeof *sweep->order);
@@ -125,11 +125,19 @@ kfarm_status kfarm_submit(kfarm_farm *farm, const kfarm_spec *spec,
     *sweep = NULL;
     API_REQUIRE(farm);
     API_REQUIRE(spec);
+    return sweep_submit_part(farm, spec, options, &(struct sweep_part){0}, sweep);
+}
+
+kfarm_status sweep_submit_part(kfarm_farm *farm, const kfarm_spec *spec,
+                               const kfarm_sweep_options *options, const struct sweep_part *part,
+                               kfarm_sweep **sweep) {
     struct error error = {0};
     kfarm_sweep_options ours;
     if (!farm_usable(farm, &error) || !api_read_struct(&ours, sizeof ours, options, &error))
         return api_fail(&error);
     kfarm_sweep *made = create(farm, spec, ours);
+    made->part = *part;
+    made->part.since_us = part->since_us ? part->since_us : made->started_us;
     bool ok = start(made, &ours, &error);
     if (!ok) {
         made->options.on_result = NULL; /* no job is queued before the last thing that can fail */

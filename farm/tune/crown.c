@@ -4,8 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "cache/key.h"
-#include "cache/lookup.h"
+#include "cache/artifact.h"
 #include "farm/sweep/sweep.h"
 #include "farm/tune/stored.h"
 
@@ -45,24 +44,7 @@ char *crown_find_entry(kfarm_farm *farm, const kfarm_spec *spec, const char *arc
     struct digest recipe = spec_recipe(spec);
     if ((crown->same_problem || spec_is_file(spec)) && !digest_equal(&recipe, &crown->recipe))
         return NULL;
-    struct arena arena = {0};
-    struct snapshot snapshot = {0};
-    struct program program = sweep_program(farm, spec_program(spec), &arena);
-    struct lookup lookup = {.search = {&snapshot, &program, farm_toolchain(farm, NULL)},
-                            .family = key_family(&program, arch)};
-    struct found found = {0};
-    bool hit = sweep_layers(farm, &arena, &lookup.layers, NULL);
-    if (hit)
-        lookup_refresh(&lookup);
-    hit = hit && lookup_find(&lookup, &crown->artifact_key, &found) &&
-          digest_equal(&found.artifact.family, &lookup.family) &&
-          strcmp(digest_hex(&found.artifact.binary).text, crown->binary) == 0;
-    char *path = hit ? mem_strdup(found.path) : NULL;
-    found_free(&found);
-    lookup_free(&lookup);
-    snapshot_free(&snapshot);
-    arena_free(&arena);
-    return path;
+    return sweep_find_entry(farm, spec, arch, &crown->artifact_key, crown->binary);
 }
 
 bool crown_is_current(kfarm_tuning *tuning, const struct crown *crown) {

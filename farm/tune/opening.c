@@ -57,7 +57,7 @@ static void compile_early(kfarm_tuning *tuning) {
 static bool use_the_wait(void *user, struct error *error) {
     struct opening *opening = user;
     if (++opening->polls == 2) {
-        farm_toolchain(opening->tuning->farm, NULL);
+        sweep_can_compile(opening->tuning->farm, opening->tuning->spec); /* reads the toolchain */
         if (opening->all_of_it && presume_device(opening->tuning))
             compile_early(opening->tuning);
     }

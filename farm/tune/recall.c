@@ -218,7 +218,7 @@ static bool take_shared(kfarm_tuning *tuning, const struct survey *survey,
                         const struct crown *crown, size_t index) {
     struct entry *entry = survey->list.items[index];
     kfarm_result built = survey->built[index].built;
-    if (built.outcome == KFARM_OUTCOME_MISSING && farm_toolchain(tuning->farm, NULL)->nvrtc) {
+    if (built.outcome == KFARM_OUTCOME_MISSING && sweep_can_compile(tuning->farm, tuning->spec)) {
         kfarm_sweep *sweep;
         if (!build_submit(tuning, &(entry_list){&entry, 1, 1}, false, &sweep) ||
             !build_wait(tuning, sweep))
