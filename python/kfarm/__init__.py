@@ -1,6 +1,6 @@
 """kfarm compiles every config of a CUDA kernel in parallel into a shared cache, then times them."""
 
-from ._autotune import Autotuned, Launch, autotune, cdiv
+from ._autotune import Autotuned, Launch, autotune, autotune_module, cdiv
 from ._errors import ArgumentError, ClosedError, Error, InputError, MachineError
 from ._farm import Farm, shared_farm
 from ._results import Result, Summary, Timing, TuningSummary
@@ -27,6 +27,7 @@ __all__ = [
     "Tuning",
     "TuningSummary",
     "autotune",
+    "autotune_module",
     "cdiv",
     "shared_farm",
 ]

@@ -145,6 +145,24 @@ class KernelOptions(Sized):
     )
 
 
+class Argument(Structure):
+    _fields_ = fields(
+        (c_char_p, "name dtype"),
+        (c_void_p, "data"),
+        (c_int64, "rank"),
+        (POINTER(c_int64), "shape stride"),
+    )
+
+
+class ModuleOptions(Sized):
+    _fields_ = fields(
+        (c_char_p, "entry"),
+        (c_bool, "use_device"),
+        (c_int, "device"),
+        (c_char_p, "cuda_search"),
+    )
+
+
 class PoolOptions(Sized):
     _fields_ = fields((POINTER(c_char_p), "argv env"))
 
@@ -201,6 +219,8 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "artifact_image": (Status, c_char_p, OUT, POINTER(c_size_t)),
     "kernel_load": (Status, c_char_p, POINTER(KernelOptions), OUT),
     "kernel_launch": (Status, HANDLE, c_void_p, c_void_p, c_void_p, c_size_t),
+    "module_load": (Status, c_char_p, POINTER(ModuleOptions), OUT),
+    "module_call": (Status, HANDLE, c_void_p, c_void_p, c_size_t),
     "pool_create": (Status, HANDLE, POINTER(PoolOptions), OUT),
     "pool_workers_started": (c_size_t, HANDLE),
     "pool_free": (None, HANDLE),

@@ -29,6 +29,8 @@ def by_deed(out, field):
 
 class EntryCases:
     source = None  # the file's name, which chooses the language
+    hang_limit = 5
+    deadly = ()  # deeds that end the worker, each with its status and some words of its message
 
     def spec(self, project, params, **fields):
         project.write(self.source, SOURCE)
@@ -42,7 +44,7 @@ class EntryCases:
             "args": ARGS,
             "reference": {"entry": "plain"},
         }
-        project.write("kfarm.json", json.dumps({**spec, **fields}))
+        project.write("kfarm.json", json.dumps({k: v for k, v in {**spec, **fields}.items() if v}))
 
     def test_each_misdeed_is_named_and_none_wins(self, project):
         misdeeds = {
@@ -81,7 +83,7 @@ class EntryCases:
         assert project.json("best")["best"][0]["config"] == out["best"][0]["config"]
 
     def test_host_code_that_ends_the_worker_costs_that_config_alone(self, project):
-        deeds = self.deadly
+        deeds = {does: end for does, *end in self.deadly}
         self.spec(project, configs(("RIGHT", 90), *[(does, 1) for does in deeds], ("STAGED", 30)))
         out = tune(project, "--hang-limit", self.hang_limit)
         expected = {does: status for does, (status, _) in deeds.items()}

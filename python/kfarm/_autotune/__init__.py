@@ -2,5 +2,6 @@
 
 from .decorator import Autotuned, autotune
 from .launch import Launch, cdiv
+from .module import autotune_module
 
-__all__ = ["Autotuned", "Launch", "autotune", "cdiv"]
+__all__ = ["Autotuned", "Launch", "autotune", "autotune_module", "cdiv"]

@@ -8,12 +8,12 @@ import numbers
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Callable, NamedTuple
 
 from .._errors import ArgumentError, Error, InputError
 from .._farm import logger, shared_farm
 from .._results import Result, list_failures
-from .._spec import to_json
+from .._spec import SpecLike, to_json
 from .._tuning import Tuning
 from . import driver, launch
 from .arrays import HOST, Array, describe, reader_of
@@ -119,6 +119,20 @@ class Call:
         except Exception:  # it comes again, once a bad argument has had its chance to be named
             return False
 
+    def launcher(self, built: Result, parameters: list[Parameter]) -> Callable[..., None]:
+        return launch.Launcher(built, self.device, parameters)
+
+    def _as_spec(self, fields: dict[str, Any]) -> SpecLike:
+        return fields
+
+    def _scalar(self, parameter: Parameter) -> dict[str, Any]:
+        return parameter.as_spec(self.named[parameter.name])
+
+    def _args(self, parameters: list[Parameter]) -> list[dict[str, Any]]:
+        return [
+            self._tensor(p.name) if p.name in self.arrays else self._scalar(p) for p in parameters
+        ]
+
     def _tensor(self, name: str) -> dict[str, Any]:
         array = self.arrays[name]
         layout = {"shape": array.shape or [1], "stride": array.strides or [1]}
@@ -131,7 +145,8 @@ class Call:
 
     def build(self, winner: Result) -> Result:
         """The source may have these sizes compiled in, and so need another binary."""
-        return self.farm.precompile(self._compile_spec([winner.config]), arch=winner.arch)[0]
+        spec = self._as_spec(self._compile_spec([winner.config]))
+        return self.farm.precompile(spec, arch=winner.arch)[0]
 
     def _probe(self, configs: list[Config]) -> Result:
         """The first config tells the parameters, unless it does not compile."""
@@ -148,6 +163,11 @@ class Call:
             finally:
                 sweep.cancel()
         raise Error("no config compiles:" + list_failures(failures, 2))
+
+    def _learn(self, configs: list[Config]) -> tuple[list[Parameter], Config]:
+        """The parameters, and a config that a reference can be built with."""
+        given, probed = self.definition, self._probe(configs)
+        return read_parameters(probed.symbol, given.program["kernel"], given.names), probed.config
 
     def _launch_keys(self, configs: list[Config]) -> dict[str, Any]:
         shapes = [self.shape(config) for config in configs]
@@ -175,26 +195,22 @@ class Call:
             **given.tolerances,
             "problems": [{**problem, "kfarm_key": digest, "kfarm_has_data": False}],
             "key": ["kfarm_key"],
-            "args": [
-                self._tensor(p.name) if p.name in self.arrays else p.as_spec(value)
-                for p, value in zip(parameters, self.args)
-            ],
+            "args": self._args(parameters),
         }
 
     def choose(self, *, force: bool = False) -> Choice:
         given = self.definition
         configs = given.cheapest(self.configs, self.args, self.constants)
-        probed = self._probe(configs)
-        parameters = read_parameters(probed.symbol, given.program["kernel"], given.names)
+        parameters, buildable = self._learn(configs)
         self.check(parameters)
         spec = self._tuning_spec(configs, parameters)
         if not force:
             # The store is asked without the data, as another problem with the same key.
-            stored = self.farm.recall(spec, mode=given.mode)
+            stored = self.farm.recall(self._as_spec(spec), mode=given.mode)
             if stored.winners:
                 return Choice(parameters, stored)
         if isinstance(given.reference, Mapping):
-            params = {**probed.config, **given.reference.get("params", {})}
+            params = {**buildable, **given.reference.get("params", {})}
             spec["reference"] = {**given.reference, "params": params}
         return Choice(parameters, self._tune(spec, parameters, force))
 
@@ -208,7 +224,7 @@ class Call:
             for parameter, arg in zip(parameters, spec["args"]):
                 if parameter.name in self.arrays:
                     arg.update(self._data(parameter, expected, Path(folder)))
-            tuning = self.farm.tune(spec, mode=self.definition.mode, force=force)
+            tuning = self.farm.tune(self._as_spec(spec), mode=self.definition.mode, force=force)
         if not tuning.winners:
             raise Error(f"no config of {title} works:{list_failures(tuning.results)}{self._hint()}")
         bad = [result for result in tuning.results if result.status in ("wrong", "fault")]

@@ -26,7 +26,7 @@ from .definition import (
     program_of,
     read_reference,
 )
-from .launch import Launch, Launcher
+from .launch import Launch
 
 MOST_PLANS = 4096
 
@@ -35,7 +35,7 @@ class Plan(NamedTuple):
     choice: Choice
     config: Config
     keywords: Config  # for the function
-    launcher: Launcher
+    launcher: Callable[[Any, list[Any], int], None]
 
 
 def _stream_handle(stream: Any, args: tuple[Any, ...]) -> int:
@@ -56,11 +56,11 @@ def _stream_handle(stream: Any, args: tuple[Any, ...]) -> int:
 
 
 class Autotuned:
-    """A kernel that `autotune` made. Calling it queues one launch of the best config."""
+    """What `autotune` or `autotune_module` made. Calling it queues the best config's work once."""
 
-    def __init__(self, definition: Definition) -> None:
+    def __init__(self, definition: Definition, call_type: type[Call] = Call) -> None:
         functools.update_wrapper(self, definition.function)
-        self._definition = definition
+        self._definition, self._call_type = definition, call_type
         self._keyed = [name in (definition.key or ()) for name in definition.names]
         self._forget()
         _made.add(self)
@@ -103,7 +103,7 @@ class Autotuned:
             plan = self._plans.get(tuple(seen))
         except TypeError:  # no argument that cannot be hashed is valid, and planning says which
             plan = None
-        plan = plan or self._plan(Call(definition, args, constants, handle), tuple(seen))
+        plan = plan or self._plan(self._call_type(definition, args, constants, handle), tuple(seen))
         if plan is None:
             return
         self._last = plan
@@ -112,7 +112,7 @@ class Autotuned:
         except (TypeError, ValueError, OverflowError, struct.error) as error:
             trouble = error
         # Values are checked only when they fail, to name the one at fault.
-        call = Call(definition, args, constants, handle)
+        call = self._call_type(definition, args, constants, handle)
         call.check(plan.choice.parameters)
         call.shape(plan.config)
         raise trouble
@@ -121,7 +121,7 @@ class Autotuned:
         """Chooses the config for these arguments, and launches nothing on them. With `force`, it
         measures again what is stored."""
         args, constants = self._definition.bind(args, kwargs)
-        call = Call(self._definition, args, constants, _stream_handle(stream, args))
+        call = self._call_type(self._definition, args, constants, _stream_handle(stream, args))
         with self._lock:
             choice = self._choices[call.device, call.key] = call.choose(force=force)
             self._plans.clear()
@@ -140,7 +140,7 @@ class Autotuned:
             call.check(choice.parameters)
             config = {name: built.config[name] for name in self._definition.configs[0]}
             keywords = self._definition.keywords_of({**config, **call.constants})
-            plan = Plan(choice, config, keywords, Launcher(built, call.device, choice.parameters))
+            plan = Plan(choice, config, keywords, call.launcher(built, choice.parameters))
             if len(self._plans) >= MOST_PLANS:
                 self._plans.clear()
             self._plans[seen] = plan
@@ -159,7 +159,7 @@ def _after_fork() -> None:
 os.register_at_fork(after_in_child=_after_fork)
 
 
-def _listed(items: Any) -> list[Any]:
+def listed(items: Any) -> list[Any]:
     return [items] if isinstance(items, (str, os.PathLike)) else list(items or ())
 
 
@@ -194,15 +194,15 @@ def autotune(
         program = {
             **program_of(function, source, code),
             "kernel": kernel or function.__name__,
-            "options": _listed(options),
-            "include": [str(home_of(function) / folder) for folder in _listed(include)],
+            "options": listed(options),
+            "include": [str(home_of(function) / folder) for folder in listed(include)],
         }
         definition = Definition(
             function=function,
             configs=list_configs(configs),
-            key=None if key is None else _listed(key),
+            key=None if key is None else listed(key),
             pruning=prune_configs_by or {},
-            restore=_listed(restore_value),
+            restore=listed(restore_value),
             reference=read_reference(function, reference),
             program=program,
             tolerances={"atol": atol, "rtol": rtol},

@@ -90,14 +90,15 @@ class Definition:
         self._refuse_tuned(self.names)
         if "stream" in (*self.names, *self.keywords, *self.tuned):
             raise InputError("the name 'stream' is taken: a call gives its CUDA stream by it")
-        for option, given, known in (
-            ("key", self.key or (), self.names + self.constants),
-            ("restore_value", self.restore, self.names),
-            ("prune_configs_by", self.pruning, PRUNING_KEYS),
-        ):
-            for name in given:
-                if name not in known:
-                    raise InputError(f"{option} has '{name}', which is none of {', '.join(known)}")
+        self._check_among("key", self.key or (), self.names + self.constants)
+        self._check_among("restore_value", self.restore, self.names)
+        self._check_among("prune_configs_by", self.pruning, PRUNING_KEYS)
+
+    @staticmethod
+    def _check_among(option: str, given: Iterable[str], known: Sequence[str]) -> None:
+        for name in given:
+            if name not in known:
+                raise InputError(f"{option} has '{name}', which is none of {', '.join(known)}")
 
     def _refuse_tuned(self, names: Iterable[str]) -> None:
         for name in names:

@@ -1,0 +1,64 @@
+"""`kfarm tune` on modules, on the fake GPU."""
+
+import pytest
+from entry_cases import ARGS, EntryCases, by_deed, configs
+from fake_gpu import use_fake_gpu
+from tune_cases import column, tune, winner
+
+
+@pytest.fixture(autouse=True)
+def log(project):
+    return use_fake_gpu(project)
+
+
+class TestOnTheFakeGpu(EntryCases):
+    source = "scripted.c"
+    hang_limit = 0.7
+    deadly = (
+        ("CRASHES", "crashed", "the timing worker died"),
+        ("EXITS", "crashed", "exited with status 0"),
+        ("THROWS", "crashed", "SIGABRT"),
+        ("HANGS", "timeout", "hang limit"),
+        ("FAULTS", "fault", "illegal memory access"),
+    )
+
+    def test_runtime_params_share_a_library_and_one_reference_run(self, project, log):
+        params = {"SLOWER": [2, 1], "DOES": [0], "US": [30, 10, 20]}
+        self.spec(project, params, problems={"n": [64, 32]})
+        out = tune(project)
+        assert [r["time_us"] for r in out["results"]] == pytest.approx(
+            [60, 20, 40, 30, 10, 20] * 2, abs=0.1
+        )
+        assert len({r["artifact"] for r in out["results"]}) == 2
+        assert [best["config"]["US"] for best in out["best"]] == [10, 10]
+        assert (log("reference"), log("stall")) == (["reference 30"] * 2, [])
+        assert tune(project, "--param", "US=20")["summary"]["timed"] == 0
+
+    def test_a_runtime_param_that_shapes_a_tensor_gets_its_own_reference_run(self, project, log):
+        args = [{**arg, "shape": ["US"]} if "shape" in arg else arg for arg in ARGS]
+        self.spec(project, configs(("RIGHT", 30), ("RIGHT", 10)), args=args)
+        assert column(tune(project), "status", "US") == {30: "ok", 10: "ok"}
+        assert log("reference") == ["reference 30", "reference 10"]
+
+    def test_an_entry_that_works_in_place_is_held_to_an_expected_file(self, project):
+        one, two = b"\0\0\x80\x3f" * 64, b"\0\0\0\x40" * 64
+        project.write("one.bin", one)
+        project.write("two.bin", two)
+        y = {**ARGS[0], "role": "inout", "file": "one.bin", "expected": "two.bin"}
+        args = [y, {**ARGS[1], "file": "one.bin"}, *ARGS[2:]]
+        deeds = configs(("OFF", 1), ("STAGED", 30), ("RIGHT", 20), ADDS=1)
+        self.spec(project, deeds, args=args, reference=None)
+        out = tune(project)
+        assert by_deed(out, "status") == {"OFF": "wrong", "STAGED": "ok", "RIGHT": "ok"}
+        assert winner(out)["US"] == 20 and out["best"][0]["checked"]
+
+    @pytest.mark.parametrize(
+        "fields, words",
+        [
+            ({"entry": "absent"}, "no function 'absent'"),
+            ({"reference": {"entry": "run"}}, "the reference cannot be run"),
+        ],
+    )
+    def test_an_entry_that_cannot_run_is_refused(self, project, fields, words):
+        self.spec(project, configs(("EXITS", 1)), **fields)
+        assert words in project.run("tune", "--warmup", 0, code=2).stderr
