@@ -49,12 +49,12 @@ KFARM_ENTRY int run(const kfarm_call *call) {
     const size_t bytes = 32 << 20;
     const float one = 1, zero = 0;
     const kfarm_arg *args = call->args;
-    int n = (int)args[0].shape[0];
+    int n = (int)args[0].shape[0], gives = *(int *)args[3].data;
     return (!handle && cublasCreate(&handle)) ||
            cublasSetStream(handle, (cudaStream_t)call->stream) ||
-           (*(int *)args[3].data && cublasSetWorkspace(handle, call->workspace(call, bytes), bytes)) ||
-           cublasGemmEx(handle, CUBLAS_OP_T, CUBLAS_OP_N, n, n, n, &one, args[1].data, CUDA_R_16F, n,
-                        args[2].data, CUDA_R_16F, n, &zero, args[0].data, CUDA_R_16F, n,
+           (gives && cublasSetWorkspace(handle, call->workspace(call, bytes), bytes)) ||
+           cublasGemmEx(handle, CUBLAS_OP_T, CUBLAS_OP_N, n, n, n, &one, args[1].data, CUDA_R_16F,
+                        n, args[2].data, CUDA_R_16F, n, &zero, args[0].data, CUDA_R_16F, n,
                         CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
 }"""
 MATRIX = {"dtype": "f16", "shape": [2048, 2048]}

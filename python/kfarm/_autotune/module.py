@@ -8,7 +8,7 @@ import struct
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable
 
 from .. import _abi
 from .._errors import ArgumentError, InputError
@@ -83,7 +83,8 @@ class _Memory(threading.local):
         self.all = slots, table, list(table)
 
 
-class Caller(NamedTuple):
+@dataclass
+class Caller:
     module: ctypes.c_void_p
     memory: _Memory
     packs: list[str | None]  # a scalar's format for the struct module
