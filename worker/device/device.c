@@ -9,8 +9,8 @@
 
 /* The stock may hold this fraction of the GPU's memory for problems that may come back. */
 enum { STOCK_SHARE_DIVISOR = 4 };
-/* Libraries are never unloaded, and each holds a descriptor, GPU memory and, with a CUDA runtime of
- * its own, some of the process's 1,024 thread keys. So a worker with this many retires. */
+/* Libraries are never unloaded, and each holds a descriptor, a CUDA runtime and GPU memory. So a
+ * worker with this many retires. */
 enum { MOST_LIBRARIES = DEVICE_MAX_LIBRARIES + 32 };
 
 static bool begin(struct call *call, struct device_request *request, struct error *error) {
