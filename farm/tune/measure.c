@@ -228,7 +228,8 @@ static bool count_refusal(kfarm_tuning *tuning, const struct turn *turn) {
         problem->has_launched = true;
         return true;
     }
-    bool more_to_come = problem->building || problem->screened < problem->arrived.count;
+    bool more_to_come =
+        problem->building || problem->to_try || problem->screened < problem->arrived.count;
     return problem->has_launched || (++problem->refusals < REFUSALS && more_to_come) ||
            refuse(tuning, turn);
 }

@@ -228,6 +228,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "job_wait": (Status, HANDLE, c_int64, POINTER(JobResult)),
     "job_free": (None, HANDLE),
     "timing_mode_name": (c_char_p, c_int),
+    "search_name": (c_char_p, c_int),
     "tuning_create": (Status, HANDLE, HANDLE, POINTER(TuningOptions), OUT),
     "tuning_run": (Status, HANDLE),
     "tuning_recall": (Status, HANDLE, c_bool),

@@ -18,7 +18,7 @@ from ._library import Handle, decode, encode, lib
 from ._results import Result
 from ._spec import SpecLike, as_spec
 from ._sweep import Sweep
-from ._tuning import Run, Tuning, timing_mode
+from ._tuning import Run, Tuning, search_kind, timing_mode
 
 logger = logging.getLogger("kfarm")
 _LEVELS = (logging.ERROR, logging.WARNING, logging.INFO, logging.DEBUG)
@@ -101,6 +101,10 @@ class Farm:
         check: bool = True,
         force: bool = False,
         sanitize: bool = False,
+        budget: float | None = None,
+        budget_seconds: float | None = None,
+        search: str | None = None,
+        seed: int = 0,
     ) -> Tuning:
         """Checks and times, in a worker, the configs whose verdicts are not stored."""
         options = _abi.TuningOptions(
@@ -111,12 +115,31 @@ class Farm:
             no_check=not check,
             force=force,
             sanitize=sanitize,
+            budget=budget or 0,
+            budget_seconds=budget_seconds or 0,
+            search=search_kind(search),
+            seed=seed,
         )
         return self._start(spec, options).finish(lib.tuning_run)
 
-    def recall(self, spec: SpecLike, *, mode: str = "cold", check: bool = True) -> Tuning:
+    def recall(
+        self,
+        spec: SpecLike,
+        *,
+        mode: str = "cold",
+        check: bool = True,
+        budget: float | None = None,
+        budget_seconds: float | None = None,
+        search: str | None = None,
+    ) -> Tuning:
         """The stored winners of a tuning with the same options. It does no GPU work."""
-        options = _abi.TuningOptions(mode=timing_mode(mode), no_check=not check)
+        options = _abi.TuningOptions(
+            mode=timing_mode(mode),
+            no_check=not check,
+            budget=budget or 0,
+            budget_seconds=budget_seconds or 0,
+            search=search_kind(search),
+        )
         return self._start(spec, options).finish(lib.tuning_recall, False)
 
     def _start(self, spec: SpecLike, options: _abi.TuningOptions) -> Run:

@@ -71,6 +71,8 @@ class Timing(Result):
     block: tuple[int, int, int]
     cluster: tuple[int, int, int]
     dynamic_shared_bytes: int
+    tried: int  # its rank is among this many of its problem's `configs`
+    configs: int
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,7 @@ class TuningSummary(Summary):
     timed: int
     stored: int
     restarts: int
+    untried: int  # of the pruned, those that the budget did not reach
 
 
 def list_failures(results: Sequence[Result], most: int = 5) -> str:

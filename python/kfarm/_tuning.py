@@ -17,7 +17,7 @@ from ._spec import Spec
 
 @dataclass(frozen=True)
 class Tuning:
-    results: list[Timing]  # in the order of the spec's points
+    results: list[Timing]  # in the order of the spec's points, but for those that a budget left out
     summary: TuningSummary
 
     @property
@@ -35,11 +35,19 @@ class Tuning:
         return self.winners[0]
 
 
-def timing_mode(name: str) -> int:
-    names = list(itertools.takewhile(bool, map(decode, map(lib.timing_mode_name, range(64)))))
+def _number_of(option: str, name: str, name_of: Any) -> int:
+    names = list(itertools.takewhile(bool, map(decode, map(name_of, range(64)))))
     if name not in names:
-        raise InputError(f"mode is {name!r}, not one of {', '.join(names)}")
+        raise InputError(f"{option} is {name!r}, not one of {', '.join(names)}")
     return names.index(name)
+
+
+def timing_mode(name: str) -> int:
+    return _number_of("mode", name, lib.timing_mode_name)
+
+
+def search_kind(name: str | None) -> int:
+    return _number_of("search", name or "default", lib.search_name)
 
 
 class Run:
@@ -79,6 +87,7 @@ class Run:
         raw, timing, summary = _abi.Result(), _abi.Timing(), _abi.TuningSummary()
         for index in range(lib.tuning_count(tuning)):
             lib.tuning_result(tuning, index, raw, timing)
-            results.append(read_timing(self._spec, raw, timing))
+            if not timing.untried:  # there may be millions
+                results.append(read_timing(self._spec, raw, timing))
         lib.tuning_summarize(tuning, summary)
         return Tuning(results, read_tuning_summary(summary))

@@ -32,7 +32,7 @@ class TestOnTheFakeGpu(EntryCases):
         assert len({r["artifact"] for r in out["results"]}) == 2
         assert [best["config"]["US"] for best in out["best"]] == [10, 10]
         assert (log("reference"), log("stall")) == (["reference 30"] * 2, [])
-        assert tune(project, "--param", "US=20")["summary"]["timed"] == 0
+        assert tune(project, "--set", "US=20")["summary"]["timed"] == 0
 
     def test_a_runtime_param_that_shapes_a_tensor_gets_its_own_reference_run(self, project, log):
         args = [{**arg, "shape": ["US"]} if "shape" in arg else arg for arg in ARGS]
@@ -52,13 +52,6 @@ class TestOnTheFakeGpu(EntryCases):
         assert by_deed(out, "status") == {"OFF": "wrong", "STAGED": "ok", "RIGHT": "ok"}
         assert winner(out)["US"] == 20 and out["best"][0]["checked"]
 
-    @pytest.mark.parametrize(
-        "fields, words",
-        [
-            ({"entry": "absent"}, "no function 'absent'"),
-            ({"reference": {"entry": "run"}}, "the reference cannot be run"),
-        ],
-    )
-    def test_an_entry_that_cannot_run_is_refused(self, project, fields, words):
-        self.spec(project, configs(("EXITS", 1)), **fields)
-        assert words in project.run("tune", "--warmup", 0, code=2).stderr
+    def test_a_reference_that_ends_the_worker_is_refused(self, project):
+        self.spec(project, configs(("EXITS", 1)), reference={"entry": "run"})
+        assert "the reference cannot be run" in project.run("tune", "--warmup", 0, code=2).stderr

@@ -52,9 +52,9 @@ def test_configs_that_differ_in_runtime_scalars_share_one_reference_run(worker, 
     assert log("reference") == ["reference 7"]
 
 
-@pytest.mark.parametrize("does", ["ELSEWHERE", "NOTHING"])
-def test_work_off_the_stream_is_caught_with_no_reference(worker, scripted, does):
-    worker.check(candidate(wrap(scripted), args(does)), "wrong", "the call's stream")
+@pytest.mark.parametrize("does, words", [("ELSEWHERE", "'y'"), ("NOTHING", "queues nothing")])
+def test_work_off_the_stream_is_caught_with_no_reference(worker, scripted, does, words):
+    worker.check(candidate(wrap(scripted), args(does)), "wrong", words)
     worker.check(candidate(wrap(scripted), args()), "unchecked")
 
 

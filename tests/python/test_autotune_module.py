@@ -32,6 +32,9 @@ def test_a_farm_builds_and_tunes_a_module():
     with kfarm.Farm() as farm:
         assert len({result.artifact for result in farm.precompile(spec)}) == 1
         tuning = farm.tune(spec, warmup_ms=0)
+        some = farm.tune({**spec, "params": {"DOES": [0], "US": range(1, 50)}}, budget=4, seed=1)
+    assert (len(some.results), some.summary.untried) == (4, 45)
+    assert (some.best.tried, some.best.configs) == (4, 49)
     assert [result.status for result in tuning.results] == ["ok", "pruned", "ok"]
     assert tuning.best.config["US"] == 20
     assert "kfarm-module" not in Path("/proc/self/maps").read_text()

@@ -2,6 +2,7 @@
 
 enum {
     GARBAGE = 0xff, /* NaN in every floating type */
+    MODEST = 0x3c,  /* neither zero nor large in any of them; integers get 0, a safe index */
     SPOILT_BYTES = 64 * 1024,
 };
 
@@ -21,17 +22,18 @@ static int64_t head_bytes(const struct buffer *buffer) {
 }
 
 /* Work that strays during the capture may leave its result in the module's own memory, for the
- * graph to use. With each tensor's head zeroed meanwhile, that result is wrong. */
+ * graph to use. With the head of each input changed meanwhile, that result is wrong. */
 static char **spoil_heads(struct task *task, const struct trial *trial) {
     char **heads = arena_alloc(task->arena, trial->count, sizeof *heads);
     for (size_t i = 0; i < trial->count; i++) {
-        const struct buffer *live = trial->operands[i].live;
+        const struct operand *operand = &trial->operands[i];
+        const struct buffer *live = operand->live;
         size_t bytes = (size_t)head_bytes(live);
-        if (!bytes)
+        if (!bytes || (operand_is_output(operand) && !operand->start))
             continue;
         heads[i] = arena_alloc(task->arena, bytes, 1);
         gpu_note(driver.cuMemcpyDtoHAsync(heads[i], live->layout.data, bytes, gpu.stream));
-        queue_set(live, 0, (int64_t)bytes);
+        queue_set(live, live->layout.format.exponent_bits ? MODEST : 0, (int64_t)bytes);
     }
     return heads;
 }

@@ -48,9 +48,12 @@ static bool call_entry(struct module_call *call) {
     struct task *task = call->task;
     struct device_reply before = task->reply;
     struct error error;
+    const struct library *library = call->kernel->library;
+    if (library->take_error) /* another module may share its runtime, and have left one */
+        library->take_error();
     call->asked = 0;
     call->lacks_memory = call->asked_more = false;
-    if (library_call(call->kernel->library, call->kernel->entry, &call->call, &error)) {
+    if (library_call(library, call->kernel->entry, &call->call, &error)) {
         task->reply = before; /* it may have made do without a workspace that was refused */
         return true;
     }
