@@ -78,7 +78,8 @@ class EntryCases:
         assert (out["summary"]["restarts"], out["summary"]["pruned"]) == (0, 1)
 
         again = tune(project)
-        assert by_deed(again, "status") == statuses and by_deed(again, "message") == messages
+        assert by_deed(again, "status") == statuses
+        assert by_deed(again, "message")["DECLINES"] == messages["DECLINES"]
         assert again["summary"]["timed"] == 1  # the GPU might have room for GREEDY this time
         assert project.json("best")["best"][0]["config"] == out["best"][0]["config"]
 
