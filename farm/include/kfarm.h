@@ -9,6 +9,7 @@
 #include "kfarm/common.h"
 #include "kfarm/doctor.h"
 #include "kfarm/farm.h"
+#include "kfarm/gemm.h"
 #include "kfarm/json.h"
 #include "kfarm/launch.h"
 #include "kfarm/pool.h"

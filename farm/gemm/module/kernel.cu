@@ -55,7 +55,9 @@ template <class Pointer> void set_pointer(Pointer &pointer, const gemm_operand &
     pointer = static_cast<Pointer>(operand.data);
 }
 
-template <class Field> void set_enum(Field &field, int value) { field = static_cast<Field>(value); }
+template <class Field> void set_enum(Field &field, int value) {
+    field = static_cast<Field>(value);
+}
 
 Kernel::Arguments arguments(const gemm_request &request) {
     Kernel::Arguments args{};
@@ -84,7 +86,9 @@ Kernel::Arguments arguments(const gemm_request &request) {
     return args;
 }
 
-bool accepts(const gemm_request &request) { return Kernel::can_implement(arguments(request)); }
+bool accepts(const gemm_request &request) {
+    return Kernel::can_implement(arguments(request));
+}
 
 size_t workspace_bytes(const gemm_request &request) {
     return Kernel::get_workspace_size(arguments(request));

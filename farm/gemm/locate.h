@@ -1,0 +1,17 @@
+/* Finds what GEMMs need on this machine. Each gives null, and fails as ERROR_MACHINE, if it is not
+ * there. */
+#ifndef FARM_GEMM_LOCATE_H
+#define FARM_GEMM_LOCATE_H
+
+#include "farm/core/settings.h"
+
+/* The folder that holds cutlass/ and cute/. */
+const char *locate_cutlass(const struct settings *settings, struct arena *arena,
+                           struct error *error);
+const char *locate_heuristics(const struct settings *settings, struct arena *arena,
+                              struct error *error);
+/* The installed copy of module/. */
+const char *locate_module(const struct settings *settings, struct arena *arena,
+                          struct error *error);
+
+#endif
