@@ -5,14 +5,21 @@
 #include "farm/gemm/list.h"
 #include "farm/gemm/model.h"
 
-static const char *describe(const struct gemm_config *config, struct arena *arena) {
-    const char *scheduler = config->splits > 1 ? arena_printf(arena, " split-K=%d", config->splits)
-                            : config->stream_k == STREAM_K_ON ? " stream-K"
-                                                              : "";
-    return arena_printf(arena, "%dx%dx%d %dx%d %s%s swizzle=%d along_%c", config->tile[M],
-                        config->tile[N], config->tile[K], config->cluster[M], config->cluster[N],
-                        gemm_schedule_name(config->schedule), scheduler, config->swizzle,
-                        config->along_n ? 'n' : 'm');
+const char *gemm_config_name(const struct gemm_config *config, struct arena *arena) {
+    struct buf name = {0};
+    buf_printf(&name, "%dx%dx%d %dx%d", config->tile[M], config->tile[N], config->tile[K],
+               config->cluster[M], config->cluster[N]);
+    if (config->schedule != SCHEDULE_ANY)
+        buf_printf(&name, " %s", gemm_schedule_name(config->schedule));
+    if (config->splits > 1)
+        buf_printf(&name, " split-K=%d", config->splits);
+    else if (config->stream_k == STREAM_K_ON)
+        buf_puts(&name, " stream-K");
+    if (config->swizzle)
+        buf_printf(&name, " swizzle=%d along_%c", config->swizzle, config->along_n ? 'n' : 'm');
+    const char *text = arena_strdup(arena, name.data);
+    buf_free(&name);
+    return text;
 }
 
 static size_t kernel_index(kfarm_gemms *gemms, const struct gemm_problem *problem,
@@ -29,7 +36,7 @@ static size_t kernel_index(kfarm_gemms *gemms, const struct gemm_problem *proble
 
 static void add(kfarm_gemms *gemms, struct gemm_job *job, struct gemm_config config,
                 size_t suggestion) {
-    const char *name = describe(&config, &gemms->sheet.arena);
+    const char *name = gemm_config_name(&config, &gemms->sheet.arena);
     size_t index = 0;
     while (index < job->candidates.count && strcmp(job->candidates.items[index].name, name) != 0)
         index++;

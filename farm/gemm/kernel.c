@@ -38,10 +38,11 @@ static const char *object_to_alignment(int arch, const struct gemm_operand *oper
                             name, operand->alignment, lines, run);
     if (operand->alignment * operand->type->bits >= least_bits)
         return NULL;
-    return arena_printf(arena,
-                        "CUTLASS 3 on sm_%d needs an alignment of %d bytes, and alignment_%c is %d, "
-                        "with %s of %" PRId64 " elements",
-                        arch, least_bits / 8, name, operand->alignment, lines, run);
+    return arena_printf(
+        arena,
+        "CUTLASS 3 on sm_%d needs an alignment of %d bytes, and alignment_%c is %d, "
+        "with %s of %" PRId64 " elements",
+        arch, least_bits / 8, name, operand->alignment, lines, run);
 }
 
 const char *gemm_objection(int arch, const struct gemm_problem *problem, struct arena *arena) {
@@ -49,7 +50,8 @@ const char *gemm_objection(int arch, const struct gemm_problem *problem, struct 
     const char *why = object_to_types(problem, arena);
     if (!why)
         why = object_to_alignment(arch, a, 'a', problem->size[a->row_major ? K : M], arena);
-    return why ? why : object_to_alignment(arch, b, 'b', problem->size[b->row_major ? N : K], arena);
+    return why ? why
+               : object_to_alignment(arch, b, 'b', problem->size[b->row_major ? N : K], arena);
 }
 
 bool gemm_is_transposed(int arch, const struct gemm_problem *problem) {
@@ -102,7 +104,8 @@ int gemm_stages(const struct gemm_problem *problem, const struct gemm_config *co
 
 static bool sm90_builds(const struct gemm_problem *launched, const struct gemm_config *config) {
     const int *tile = config->tile;
-    bool tma = gemm_inputs_suit_tma(launched), two_groups = config->schedule == SCHEDULE_COOPERATIVE;
+    bool tma = gemm_inputs_suit_tma(launched),
+         two_groups = config->schedule == SCHEDULE_COOPERATIVE;
     int bits = launched->a.type->bits;
     int accumulators = tile[M] * tile[N] / WARP_GROUP_THREADS / (two_groups ? 2 : 1);
     if (is_fp8(launched) && !gemm_sums_fast(90, launched))
@@ -129,7 +132,8 @@ static bool sm100_builds(const struct gemm_config *config) {
            config->schedule == (config->cluster[M] % 2 ? SCHEDULE_1SM : SCHEDULE_2SM);
 }
 
-static bool builds(int arch, const struct gemm_problem *launched, const struct gemm_config *config) {
+static bool builds(int arch, const struct gemm_problem *launched,
+                   const struct gemm_config *config) {
     int blocks = config->cluster[M] * config->cluster[N];
     bool whole_instructions = config->tile[K] * launched->a.type->bits % 256 == 0;
     return blocks <= 16 && !(blocks & (blocks - 1)) && whole_instructions &&

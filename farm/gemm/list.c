@@ -12,10 +12,6 @@
 
 enum { DEFAULT_TOP = 10 };
 
-const char *kfarm_gemm_gpu_name(size_t index) {
-    return gemm_target_at(index) ? gemm_target_at(index)->name : NULL;
-}
-
 double gemm_flops(const struct gemm_problem *problem) {
     const int64_t *size = problem->size;
     return 2 * (double)size[M] * (double)size[N] * (double)size[K] * (double)problem->batch;
@@ -73,6 +69,9 @@ static const char *plan(kfarm_gemms *gemms, struct gemm_job *job, struct nvidia 
         suggest(gemms, problem, nvidia, options->top ? options->top : DEFAULT_TOP);
     if (!problem->config_count)
         return "the provider suggests nothing that CUTLASS can build";
+    job->suggestion_names = arena_alloc(&gemms->sheet.arena, problem->config_count, sizeof(char *));
+    for (size_t i = 0; i < problem->config_count; i++)
+        job->suggestion_names[i] = gemm_config_name(&problem->configs[i], &gemms->sheet.arena);
     if (!is_tunable(problem))
         return "only f16, bf16, f32, e4m3 and e5m2 can be tuned";
     gemm_add_candidates(gemms, job, options->every_schedule);

@@ -19,6 +19,7 @@ struct gemm_candidate {
 struct gemm_job {
     struct gemm_problem problem;
     const char *name, *message;
+    const char **suggestion_names;
     ARRAY(struct gemm_candidate) candidates;
     kfarm_spec *spec;
     kfarm_tuning *tuning;
@@ -44,7 +45,9 @@ struct kfarm_gemms {
     const char *module, *cutlass; /* found on first need; with no compiler, `cutlass` never is */
 };
 
-/* candidates.c: turns the job's configs into candidates. */
+/* candidates.c */
+const char *gemm_config_name(const struct gemm_config *config, struct arena *arena);
+/* Turns the job's configs into candidates. */
 void gemm_add_candidates(kfarm_gemms *gemms, struct gemm_job *job, bool every_schedule);
 
 /* spec.c: the members of a spec's params that are macros. */

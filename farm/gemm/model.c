@@ -9,7 +9,7 @@
 static const double LAUNCH_S = 4e-6, CLEAR_WORKSPACE_S = 1.5e-6, CLUSTER_LAUNCH_S = 0.2e-6;
 static const double LOAD_LATENCY_S = 1.2e-6, HANDOVER_S = 1e-6;
 /* Bytes in a clock, for one multiprocessor. L2's is a share of what all can have at once. */
-static const double SHARED_RATE = 128, LOAD_RATE = 56, L2_RATE = 26, STORE_RATE = 32;
+static const double SHARED_RATE = 128, LOAD_RATE = 60, L2_RATE = 42, STORE_RATE = 32;
 static const double STEP_CLOCKS = 40, LEAST_INSTRUCTION_CLOCKS = 28, EPILOGUE_CLOCKS = 300;
 static const double DRAM_EFFICIENCY = 0.85, L2_USABLE_SHARE = 0.5, STREAM_K_SLOWDOWN = 1.02;
 /* CUTLASS gives no block of a stream-K grid fewer steps along K. */
@@ -185,7 +185,8 @@ bool gemm_best_variant(const struct gemm_target *target, const struct gemm_probl
     *best = (struct gemm_config){.seconds = INFINITY};
     for (size_t i = 0; i < count; i++)
         keep_faster(target, problem,
-                    config->swizzle ? variants[i] : gemm_best_arguments(target, problem, &variants[i]),
+                    config->swizzle ? variants[i]
+                                    : gemm_best_arguments(target, problem, &variants[i]),
                     best);
     return count > 0;
 }
@@ -234,6 +235,13 @@ static size_t take_best(struct choice *choices, size_t count, struct gemm_config
     return taken_count;
 }
 
+/* Larger tiles leave the epilogue too few registers, and deeper ones the pipeline too few stages.
+ */
+static bool is_sensible(const struct gemm_problem *problem, const int tile[3]) {
+    return tile[M] * tile[N] <= 128 * 256 &&
+           (tile[M] + tile[N]) * tile[K] * problem->a.type->bits / 8 <= 48 * 1024;
+}
+
 size_t gemm_model_suggest(const struct gemm_target *target, const struct gemm_problem *problem,
                           struct gemm_config *suggestions, size_t top) {
     static const int ROWS[] = {64, 128, 256}, COLUMNS[] = {16, 32, 64, 128, 192, 256};
@@ -241,13 +249,14 @@ size_t gemm_model_suggest(const struct gemm_target *target, const struct gemm_pr
     enum { TILES = COUNT_OF(ROWS) * COUNT_OF(COLUMNS) * COUNT_OF(DEPTH_BITS) };
     struct choice choices[TILES * COUNT_OF(CLUSTERS)];
     size_t count = 0;
-    for (size_t i = 0; i < COUNT_OF(choices); i++) {
+    /* On SM90, clusters of four idle more multiprocessors than their shared loads are worth. */
+    for (size_t i = 0; i < COUNT_OF(choices) - (target->arch == 90 ? TILES : 0); i++) {
         size_t tile = i % TILES, face = tile / COUNT_OF(DEPTH_BITS);
-        struct gemm_config best, config = {
-            .tile = {ROWS[face / COUNT_OF(COLUMNS)], COLUMNS[face % COUNT_OF(COLUMNS)],
-                     DEPTH_BITS[tile % COUNT_OF(DEPTH_BITS)] / problem->a.type->bits},
-            .cluster = {CLUSTERS[i / TILES][M], CLUSTERS[i / TILES][N]}};
-        if (gemm_best_variant(target, problem, &config, &best))
+        struct gemm_config best,
+            config = {.tile = {ROWS[face / COUNT_OF(COLUMNS)], COLUMNS[face % COUNT_OF(COLUMNS)],
+                               DEPTH_BITS[tile % COUNT_OF(DEPTH_BITS)] / problem->a.type->bits},
+                      .cluster = {CLUSTERS[i / TILES][M], CLUSTERS[i / TILES][N]}};
+        if (is_sensible(problem, config.tile) && gemm_best_variant(target, problem, &config, &best))
             choices[count++] =
                 (struct choice){as_suggestion(target->arch, problem, best), best.seconds};
     }

@@ -1,5 +1,6 @@
 #include "farm/gemm/nvidia.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -23,7 +24,7 @@ struct their_config {
 
 struct functions {
     unsigned (*major)(void), (*minor)(void);
-    int (*create)(void **handle), (*destroy)(void **handle);
+    int (*create)(void **handle);
     int (*create_gpu)(void **gpu), (*destroy_gpu)(void **gpu);
     int (*set_gpu)(void *gpu, unsigned id);
     int (*create_backend)(void **backend, int target), (*destroy_backend)(void **backend);
@@ -36,12 +37,12 @@ struct functions {
                        const struct their_problem *, const struct their_config *, void *gpu);
 };
 
-#define SYMBOL(name, member) {"nvMatmulHeuristics" name, offsetof(struct functions, member), false}
+#define SYMBOL(name, member)                                                                       \
+    { "nvMatmulHeuristics" name, offsetof(struct functions, member), false }
 static const struct dynlib_symbol SYMBOLS[] = {
     SYMBOL("GetVersionMajor", major),
     SYMBOL("GetVersionMinor", minor),
     SYMBOL("Create", create),
-    SYMBOL("Destroy", destroy),
     SYMBOL("HardwareDescriptorCreate", create_gpu),
     SYMBOL("HardwareDescriptorDestroy", destroy_gpu),
     SYMBOL("HardwareDescriptorSetPredefinedGpu", set_gpu),
@@ -63,6 +64,20 @@ struct nvidia {
     struct map profiles; /* those that are loaded */
 };
 
+/* Destroying a handle crashes the library where there is no CUDA driver. So one handle, which any
+ * thread may use, serves the process. */
+static void *shared_handle(const struct functions *call) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static int (*creator)(void **);
+    static void *shared;
+    pthread_mutex_lock(&lock);
+    if (creator != call->create && call->create(&shared) == SUCCESS)
+        creator = call->create;
+    void *handle = creator == call->create ? shared : NULL;
+    pthread_mutex_unlock(&lock);
+    return handle;
+}
+
 static bool start(struct nvidia *nvidia, const char *library, const struct gemm_target *target,
                   struct error *error) {
     const struct functions *call = &nvidia->call;
@@ -72,7 +87,8 @@ static bool start(struct nvidia *nvidia, const char *library, const struct gemm_
     if (call->major() != 0 || call->minor() != 1)
         return error_set(error, ERROR_MACHINE, "%s is version %u.%u, and kfarm knows only 0.1",
                          library, call->major(), call->minor());
-    return (call->create(&nvidia->handle) == SUCCESS && call->create_gpu(&nvidia->gpu) == SUCCESS &&
+    nvidia->handle = shared_handle(call);
+    return (nvidia->handle && call->create_gpu(&nvidia->gpu) == SUCCESS &&
             call->set_gpu(nvidia->gpu, (unsigned)target->nvidia_id) == SUCCESS &&
             call->create_backend(&nvidia->backend, TARGET_CUTLASS3) == SUCCESS) ||
            error_set(error, ERROR_MACHINE, "%s would not start for the %s", library, target->name);
@@ -95,8 +111,6 @@ void nvidia_close(struct nvidia *nvidia) {
         nvidia->call.destroy_backend(&nvidia->backend);
     if (nvidia->gpu)
         nvidia->call.destroy_gpu(&nvidia->gpu);
-    if (nvidia->handle)
-        nvidia->call.destroy(&nvidia->handle);
     map_free(&nvidia->profiles);
     free(nvidia);
 }
@@ -174,9 +188,9 @@ size_t nvidia_suggest(struct nvidia *nvidia, const struct gemm_problem *problem,
     size_t asked = top * ASKED_PER_WANTED > LEAST_ASKED ? top * ASKED_PER_WANTED : LEAST_ASKED;
     struct their_config *answers = mem_zeroed(asked, sizeof *answers);
     prepare(nvidia, problem, &query);
-    size_t given = nvidia->call.suggest(nvidia->handle, query.precision, FLAG_TUNE_BY_MODEL,
-                                        nvidia->backend, &query.problem, answers, (unsigned)asked,
-                                        nvidia->gpu);
+    size_t given =
+        nvidia->call.suggest(nvidia->handle, query.precision, FLAG_TUNE_BY_MODEL, nvidia->backend,
+                             &query.problem, answers, (unsigned)asked, nvidia->gpu);
     size_t count = 0;
     for (size_t i = 0; i < given && i < asked && count < top; i++) {
         struct gemm_config variants[GEMM_MOST_VARIANTS];

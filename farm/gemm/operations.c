@@ -68,8 +68,8 @@ static const char *stem(int arch, const struct gemm_problem *problem,
                                          : problem->accumulator->name;
     bool paired = arch == 100 && config->cluster[M] % 2 == 0;
     return arena_printf(
-        arena, "cutlass3x_sm%d_tensorop_gemm_%s_%s_%s_%s_%s_%dx%dx%d_%dx%dx1_0_%c%c%c_align%d", arch,
-        a->type->name, b->type->name, problem->accumulator->name, c, problem->d.type->name,
+        arena, "cutlass3x_sm%d_tensorop_gemm_%s_%s_%s_%s_%s_%dx%dx%d_%dx%dx1_0_%c%c%c_align%d",
+        arch, a->type->name, b->type->name, problem->accumulator->name, c, problem->d.type->name,
         tile[M] * (paired ? 2 : 1), tile[N], tile[K], config->cluster[M], config->cluster[N],
         gemm_layout_letter(a), gemm_layout_letter(b),
         arch == 90 ? 'n' : gemm_layout_letter(&problem->d),
@@ -111,7 +111,8 @@ struct strings gemm_operations(int arch, const struct gemm_problem *problem,
                                    : !*suffix || transposes_epilogue(problem) ? ""
                                                                               : "_epi_nosmem";
             if (!(needs & ~offers) && (!stream_k || needs & TWO_GROUPS))
-                names[count++] = arena_printf(arena, "%s%s%s%s", start, scheduler, suffix, epilogue);
+                names[count++] =
+                    arena_printf(arena, "%s%s%s%s", start, scheduler, suffix, epilogue);
         }
     }
     return (struct strings){names, count};

@@ -1,4 +1,6 @@
 /* What has become of a list, as structs and as JSON. */
+#include <math.h>
+
 #include "farm/api/api.h"
 #include "farm/gemm/list.h"
 
@@ -64,6 +66,22 @@ kfarm_status kfarm_gemms_problem(const kfarm_gemms *gemms, size_t problem, kfarm
     return hand_over(gemm, &ours, sizeof ours);
 }
 
+kfarm_status kfarm_gemms_suggestion(const kfarm_gemms *gemms, size_t problem, size_t index,
+                                    kfarm_gemm_candidate *suggestion) {
+    API_REQUIRE(suggestion);
+    kfarm_status status = gemm_check_index(gemms, problem);
+    if (status != KFARM_OK)
+        return status;
+    const struct gemm_job *job = &gemms->jobs[problem];
+    if (index >= job->problem.config_count)
+        return api_misuse("problem %zu has no suggestion %zu", problem, index);
+    kfarm_gemm_candidate ours = {.name = job->suggestion_names[index],
+                                 .estimate_us = 1e6 * job->problem.configs[index].seconds,
+                                 .time_us = NAN,
+                                 .message = ""};
+    return hand_over(suggestion, &ours, sizeof ours);
+}
+
 kfarm_status kfarm_gemms_candidate(const kfarm_gemms *gemms, size_t problem, size_t index,
                                    kfarm_gemm_candidate *candidate, kfarm_result *result) {
     kfarm_status status = gemm_check_index(gemms, problem);
@@ -75,10 +93,12 @@ kfarm_status kfarm_gemms_candidate(const kfarm_gemms *gemms, size_t problem, siz
     kfarm_gemm_candidate ours = {.name = found->name,
                                  .estimate_us = 1e6 * found->config.seconds,
                                  .time_us = found->timing.time_us,
-                                 .message = found->timing.message};
+                                 .message = found->timing.message,
+                                 .kernel = found->kernel};
     if (candidate)
         status = hand_over(candidate, &ours, sizeof ours);
-    return status == KFARM_OK && result ? hand_over(result, &found->result, sizeof *result) : status;
+    return status == KFARM_OK && result ? hand_over(result, &found->result, sizeof *result)
+                                        : status;
 }
 
 /* By the keys of a problem's `configs`, so that a winner can be put there. */

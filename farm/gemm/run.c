@@ -1,5 +1,6 @@
 /* Compiles and tunes a list's problems, each by a module spec of its own. */
 #include <math.h>
+#include <string.h>
 
 #include "farm/api/api.h"
 #include "farm/gemm/list.h"
@@ -41,6 +42,19 @@ kfarm_status kfarm_gemms_write_spec(kfarm_gemms *gemms, size_t problem, kfarm_wr
 
 const kfarm_spec *kfarm_gemms_spec(const kfarm_gemms *gemms, size_t problem) {
     return gemms && problem < gemms->count ? gemms->jobs[problem].spec : NULL;
+}
+
+kfarm_status kfarm_gemms_check_gpu(kfarm_gemms *gemms) {
+    API_REQUIRE(gemms);
+    struct error error;
+    const char *arch = farm_gpu_arch(gemms->farm, &error);
+    if (arch && strtol(arch + strlen("sm_"), NULL, 10) == gemms->target->arch)
+        return KFARM_OK;
+    if (arch)
+        error_format(&error, ERROR_MACHINE, "this machine's GPU is %s, not sm_%d as the %s is",
+                     arch, gemms->target->arch, gemms->target->name);
+    error_format_prefix(&error, "cannot tune here, though --compile-only would work");
+    return api_fail(&error);
 }
 
 static void note_kernel(struct gemm_kernel *kernel, const kfarm_result *result) {

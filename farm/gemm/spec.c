@@ -176,7 +176,8 @@ static void put_build(struct jout *out, const kfarm_gemms *gemms, struct arena *
 static bool find_sources(kfarm_gemms *gemms, struct error *error) {
     const struct settings *settings = farm_settings(gemms->farm);
     struct arena *arena = &gemms->sheet.arena;
-    bool compiles = !settings->cache_only && !(settings->nvcc && strcmp(settings->nvcc, "none") == 0);
+    bool compiles =
+        !settings->cache_only && !(settings->nvcc && strcmp(settings->nvcc, "none") == 0);
     if (!gemms->module && !(gemms->module = locate_module(settings, arena, error)))
         return false;
     return gemms->cutlass || (gemms->cutlass = locate_cutlass(settings, arena, error)) || !compiles;

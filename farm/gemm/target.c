@@ -17,10 +17,6 @@ static const struct gemm_target TARGETS[] = {
     {"GB200_NVL", "GB200", 100, 10001, 152, 1.8e9, 8192, 8.0e12, 126e6},
 };
 
-const struct gemm_target *gemm_target_at(size_t index) {
-    return index < COUNT_OF(TARGETS) ? &TARGETS[index] : NULL;
-}
-
 static const struct gemm_target *closest_to(const struct device_info *device, struct arena *arena) {
     struct strings words = text_split(arena, device->name, " -");
     const struct gemm_target *found = NULL;

@@ -15,8 +15,6 @@ struct gemm_target {
     double dram_bytes_per_s, l2_bytes;
 };
 
-/* Null past the last. */
-const struct gemm_target *gemm_target_at(size_t index);
 /* A null name, or "auto", asks this machine's GPU. Null on failure. */
 const struct gemm_target *gemm_target_find(kfarm_farm *farm, const char *name, struct error *error);
 

@@ -125,18 +125,18 @@ static json_t *find_columns(const kfarm_gemms *gemms) {
 /* Where only other problems give a key, the profiler needs its default and not a blank. */
 static void put_rows(struct buf *out, int arch, const struct gemm_problem *problem,
                      const struct gemm_config *config, json_t *columns) {
-    json_t *row = json_pack("{sssisfsf}", "operation", "gemm", "batch_count", 1, "alpha", 1.0,
-                            "beta", 0.0);
+    json_t *row =
+        json_pack("{sssisfsf}", "operation", "gemm", "batch_count", 1, "alpha", 1.0, "beta", 0.0);
     json_t *parts[] = {problem_object(problem), config_object(problem, config)}, *value;
     const char *key;
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        json_object_foreach(parts[i], key, value)
+        json_object_foreach (parts[i], key, value)
             if (!json_is_null(value))
                 json_object_set(row, key, value);
         json_decref(parts[i]);
     }
     struct buf cells = {0};
-    json_object_foreach(columns, key, value)
+    json_object_foreach (columns, key, value)
         put_cell(&cells, json_object_get(row, key));
     struct arena arena = {0};
     struct strings names = gemm_operations(arch, problem, config, &arena);
@@ -154,7 +154,7 @@ kfarm_status kfarm_gemms_write_testlist(const kfarm_gemms *gemms, kfarm_writer w
     const char *key;
     struct buf text = {0};
     buf_puts(&text, "operation_name");
-    json_object_foreach(columns, key, value) {
+    json_object_foreach (columns, key, value) {
         buf_putc(&text, ',');
         put_text(&text, key);
     }

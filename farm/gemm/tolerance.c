@@ -1,5 +1,5 @@
-/* A tolerance admits the rounding that a right kernel may have, with a wide margin, and little more:
- * the default for a dtype would pass a long sum that had lost some of its terms. */
+/* A tolerance admits the rounding that a right kernel may have, with a wide margin, and little
+ * more: the default for a dtype would pass a long sum that had lost some of its terms. */
 #include <math.h>
 
 #include "farm/gemm/kernel.h"

@@ -1,5 +1,6 @@
 /* GEMMs: CUTLASS's problem list, the configs that a heuristic suggests for each problem, and the
- * CUTLASS kernels built and tuned from those. See docs/gemm.md. One thread uses a list at a time. */
+ * CUTLASS kernels built and tuned from those. See docs/gemm.md. One thread uses a list at a time.
+ */
 #ifndef KFARM_GEMM_H
 #define KFARM_GEMM_H
 
@@ -12,7 +13,7 @@ typedef struct kfarm_gemms_options {
     const char *gpu;      /* "H100_SXM"; null or "auto" for this machine's */
     const char *provider; /* "builtin", which null means, or "nvidia" */
     size_t top;           /* suggestions for each problem; 0: 10 */
-    bool every_schedule;  /* a kernel for each schedule that suits a suggestion, not the likeliest */
+    bool every_schedule; /* a kernel for each schedule that suits a suggestion, not the likeliest */
 } kfarm_gemms_options;
 
 /* Its strings are never null, and live as long as the list. A time that is not known is NAN. */
@@ -36,6 +37,7 @@ typedef struct kfarm_gemm_candidate {
     double estimate_us; /* the built-in model's */
     double time_us;     /* as in a kfarm_timing */
     const char *message;
+    size_t kernel; /* equal for the candidates of any problem that share a library */
 } kfarm_gemm_candidate;
 
 typedef struct kfarm_gemms_summary {
@@ -47,9 +49,6 @@ typedef struct kfarm_gemms_summary {
      * reject. */
     size_t compiled, cached, failed, undone;
 } kfarm_gemms_summary;
-
-/* The GPUs that `gpu` may name; null past the last. */
-KFARM_API const char *kfarm_gemm_gpu_name(size_t index);
 
 /* Reads a problem list and suggests configs. A problem for which CUTLASS has no kernel is not an
  * error: it has a `message`. `options` may be null. */
@@ -69,6 +68,8 @@ KFARM_API kfarm_status kfarm_gemms_write_suggestions(const kfarm_gemms *gemms, k
 KFARM_API kfarm_status kfarm_gemms_write_spec(kfarm_gemms *gemms, size_t problem,
                                               kfarm_writer write, void *user);
 
+/* Fails if this machine has no GPU that can run the kernels. */
+KFARM_API kfarm_status kfarm_gemms_check_gpu(kfarm_gemms *gemms);
 /* Builds all problems' kernels in one pool, with no need of a GPU. `progress` may be null; it is
  * called about ten times a second, and false cancels. */
 KFARM_API kfarm_status kfarm_gemms_compile(kfarm_gemms *gemms,
@@ -84,6 +85,9 @@ KFARM_API kfarm_status kfarm_gemms_summarize(const kfarm_gemms *gemms,
                                              kfarm_gemms_summary *summary);
 KFARM_API kfarm_status kfarm_gemms_problem(const kfarm_gemms *gemms, size_t problem,
                                            kfarm_gemm *gemm);
+/* A suggestion has the provider's estimate, and no time. */
+KFARM_API kfarm_status kfarm_gemms_suggestion(const kfarm_gemms *gemms, size_t problem,
+                                              size_t index, kfarm_gemm_candidate *suggestion);
 /* Either struct may be null. The result is the tuning's, or else the compile's, or pending. */
 KFARM_API kfarm_status kfarm_gemms_candidate(const kfarm_gemms *gemms, size_t problem, size_t index,
                                              kfarm_gemm_candidate *candidate, kfarm_result *result);

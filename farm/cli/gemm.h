@@ -1,0 +1,30 @@
+/* What `kfarm gemm suggest` and `kfarm gemm tune` share. */
+#ifndef FARM_CLI_GEMM_H
+#define FARM_CLI_GEMM_H
+
+#include "base/buf.h"
+#include "farm/cli/command.h"
+
+/* clang-format off */
+#define GEMM_FLAGS \
+    {"gpu", "NAME", "The GPU to suggest for (default: this machine's)", \
+     "auto H100_SXM H100_PCIE H100_NVL H200_SXM H20_SXM B200 GB200_NVL"}, \
+    {"provider", "NAME", "Suggest by kfarm's model (the default) or by nvMatmulHeuristics", \
+     "builtin nvidia"}, \
+    {"top", "N", "Suggestions for each problem (default 10)", NULL}
+/* clang-format on */
+
+/* These print their own error. */
+
+/* Loads the operand. The caller frees the list. */
+kfarm_status gemm_load(struct call *call, kfarm_gemms **gemms);
+/* Refuses a path for the flag that holds an input or cannot be written. */
+kfarm_status gemm_check_output(struct call *call, const char *flag, const char *path);
+kfarm_status gemm_save(const char *path, const struct buf *text);
+
+kfarm_gemms_summary gemm_summary(const kfarm_gemms *gemms);
+kfarm_gemm gemm_problem(const kfarm_gemms *gemms, size_t index);
+/* On stderr, with the problem's place in the list. */
+void gemm_note(const kfarm_gemms *gemms, size_t index, const char *message);
+
+#endif
