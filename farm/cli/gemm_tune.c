@@ -57,6 +57,21 @@ static kfarm_status write_spec(struct call *call, kfarm_gemms *gemms, size_t ind
     return status;
 }
 
+static kfarm_status copy_sources(struct call *call, const kfarm_gemms *gemms, const char *dir) {
+    const char *from = path_join(&call->arena, kfarm_gemms_spec_dir(gemms), KFARM_GEMM_MODULE);
+    const char *to = path_join(&call->arena, dir, KFARM_GEMM_MODULE);
+    struct strings names = dir_list(&call->arena, from);
+    struct buf text = {0};
+    struct error error;
+    kfarm_status status = KFARM_OK;
+    for (size_t i = 0; i < names.count && status == KFARM_OK; i++)
+        status = file_read(path_join(&call->arena, from, names.items[i]), SIZE_MAX, &text, &error)
+                     ? gemm_save(path_join(&call->arena, to, names.items[i]), &text)
+                     : output_error(KFARM_ERROR_MACHINE, "%s", error.message);
+    buf_free(&text);
+    return status;
+}
+
 static kfarm_status write_specs(struct call *call, kfarm_gemms *gemms, const char *dir) {
     struct error error;
     if (!dir_make_all(dir, &error))
@@ -71,9 +86,10 @@ static kfarm_status write_specs(struct call *call, kfarm_gemms *gemms, const cha
             gemm_note(gemms, i, gemm.message);
         written += gemm.candidates > 0;
     }
-    if (call->json)
+    kfarm_status status = written ? copy_sources(call, gemms, dir) : KFARM_OK;
+    if (status == KFARM_OK && call->json)
         kfarm_gemms_write_json(gemms, output_write, NULL);
-    return written == count ? KFARM_OK : KFARM_ERROR_FAILED;
+    return status == KFARM_OK && written < count ? KFARM_ERROR_FAILED : status;
 }
 
 /* A kernel's compile is spoken of under the first problem that has it. */
@@ -191,7 +207,7 @@ const struct command COMMAND_GEMM_TUNE = {
             {"schedules", "WHICH",
              "Build each suggestion's likeliest schedule (the default) or all", "best all"},
             {"compile-only", NULL, "Stop after compiling, which needs no GPU", NULL},
-            {"specs", "DIR", "Only write each problem's module spec there", NULL},
+            {"specs", "DIR", "Only write each problem's module spec there, with the sources", NULL},
             {"mode", "MODE", "Time with a cold L2 (the default), a warm one, or in a CUDA graph",
              "cold warm graph"},
             {"repeat", "MS", "Time spent sampling each finalist (default 25)", NULL},

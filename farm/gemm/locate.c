@@ -108,9 +108,10 @@ const char *locate_heuristics(const struct settings *settings, struct arena *are
 
 const char *locate_module(const struct settings *settings, struct arena *arena,
                           struct error *error) {
-    const char *folder = under(arena, own_prefix(settings, arena), "share/kfarm/gemm");
-    if (folder && dir_exists(folder))
+    const char *folder = under(arena, own_prefix(settings, arena), "share/kfarm/modules");
+    if (folder && dir_exists(path_join(arena, folder, KFARM_GEMM_MODULE)))
         return folder;
-    error_format(error, ERROR_MACHINE, "this kfarm was installed without share/kfarm/gemm");
+    error_format(error, ERROR_MACHINE,
+                 "this kfarm was installed without share/kfarm/modules/" KFARM_GEMM_MODULE);
     return NULL;
 }

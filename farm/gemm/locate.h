@@ -10,7 +10,7 @@ const char *locate_cutlass(const struct settings *settings, struct arena *arena,
                            struct error *error);
 const char *locate_heuristics(const struct settings *settings, struct arena *arena,
                               struct error *error);
-/* The installed copy of module/. */
+/* The folder that holds the installed copy of module/, as KFARM_GEMM_MODULE. */
 const char *locate_module(const struct settings *settings, struct arena *arena,
                           struct error *error);
 

@@ -12,7 +12,7 @@ static kfarm_status make_spec(kfarm_gemms *gemms, const struct gemm_job *job, bo
     struct buf text = {0};
     struct error error;
     kfarm_status status = gemm_write_spec(gemms, job, duel, &text, &error)
-                              ? kfarm_spec_parse(text.data, NULL, NULL, spec)
+                              ? kfarm_spec_parse(text.data, gemms->module, NULL, spec)
                               : api_fail(&error);
     buf_free(&text);
     return status;
@@ -38,6 +38,10 @@ kfarm_status kfarm_gemms_write_spec(kfarm_gemms *gemms, size_t problem, kfarm_wr
                  : api_fail(&error);
     buf_free(&text);
     return status;
+}
+
+const char *kfarm_gemms_spec_dir(const kfarm_gemms *gemms) {
+    return gemms ? gemms->module : NULL;
 }
 
 const kfarm_spec *kfarm_gemms_spec(const kfarm_gemms *gemms, size_t problem) {

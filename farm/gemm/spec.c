@@ -145,29 +145,27 @@ static void put_problem(struct jout *out, int arch, const struct gemm_problem *p
     jout_float(out, "rtol", tolerance.relative);
 }
 
-static void put_sources(struct jout *out, const char *folder, const char *names,
-                        struct arena *arena) {
+static void put_sources(struct jout *out, const char *names, struct arena *arena) {
     struct strings files = text_split(arena, names, " ");
     jout_array(out, "sources");
     for (size_t i = 0; i < files.count; i++)
-        jout_text(out, NULL, path_join(arena, folder, files.items[i]));
+        jout_text(out, NULL, path_join(arena, KFARM_GEMM_MODULE, files.items[i]));
     jout_end(out);
 }
 
 static void put_build(struct jout *out, const kfarm_gemms *gemms, struct arena *arena) {
-    const char *cuda_flags[] = {"-std=c++17", "-DNDEBUG", "--expt-relaxed-constexpr", "-isystem",
+    const char *cuda_flags[] = {"-std=c++17", "--expt-relaxed-constexpr", "-isystem",
                                 gemms->cutlass};
-    jout_text(out, "module", "cutlass-gemm");
+    jout_text(out, "module", KFARM_GEMM_MODULE);
     jout_text(out, "entry", "gemm");
-    put_sources(out, gemms->module, "kernel.cu entry.cpp cublas.cpp", arena);
-    jout_strings(out, "cuda_flags", (struct strings){cuda_flags, gemms->cutlass ? 5 : 3});
+    put_sources(out, "kernel.cu entry.cpp cublas.cpp", arena);
+    jout_strings(out, "cuda_flags", (struct strings){cuda_flags, gemms->cutlass ? 4 : 2});
     jout_text(out, "cxx_flags", "-std=c++17");
     jout_text(out, "link_flags", "-lcublasLt");
     jout_text(out, "arch", arena_printf(arena, "sm_%da", gemms->target->arch));
     jout_object(out, "reference");
-    jout_text(out, "module", "cublas-gemm");
     jout_text(out, "entry", "gemm_reference");
-    put_sources(out, gemms->module, "reference.cu cublas.cpp", arena);
+    put_sources(out, "reference.cu cublas.cpp", arena);
     jout_text(out, "cuda_flags", "-std=c++17");
     jout_end(out);
 }

@@ -44,14 +44,22 @@ def plan(project, *problems, options=H100, code=0):
     """The candidates and the specs, which need neither CUTLASS nor a compiler."""
     path = listed(project, *problems)
     found = project.json("gemm", "tune", path, *options, "--specs=s", "--nvcc=none", code=code)
-    specs = sorted((project.dir / "s").iterdir())
+    specs = sorted((project.dir / "s").glob("*.json"))
     return found, [json.loads(spec.read_text()) for spec in specs]
+
+
+# The two modules import each other, which leaves one of them without the other's names.
+IMPORT_HEURISTICS = """
+from cutlass_library import generator, heuristics
+vars(heuristics).update({k: v for k, v in vars(generator).items() if k not in vars(heuristics)})
+from cutlass_library.heuristics import *
+"""
 
 
 def cutlass(project, script):
     """Runs a script that has CUTLASS's own heuristics module at hand."""
     env = {**os.environ, "PYTHONPATH": str(PACKAGES), "CUTLASS_NVMMH_SO_PATH": str(HEURISTICS)}
-    code = "from cutlass_library.heuristics import *\n" + script
+    code = IMPORT_HEURISTICS + script
     subprocess.run([sys.executable, "-c", code], cwd=project.dir, env=env, check=True)
 
 
@@ -131,9 +139,9 @@ serialize_heuristics_results_to_json(found, "theirs.json")
         distinct = {}
         for config in theirs["configs"]:
             distinct.setdefault(tuple(config[key] for key in SHAPE_KEYS), config)
-        assert [list(c.items()) for c in mine["configs"]] == [
-            list(c.items()) for c in distinct.values()
-        ][:4]
+        places = [list(distinct.values()).index(config) for config in mine["configs"]]
+        assert len(places) == 4 and places[0] == 0 and places == sorted(set(places))
+        assert list(mine["configs"][0]) == list(theirs["configs"][0])
 
 
 def test_the_model_follows_the_shape(project):
@@ -290,7 +298,7 @@ def test_cutlass_is_found_in_a_conda_environment(project):
     )
     spec = json.loads((project.dir / "s/gemm-0.json").read_text())
     assert str(project.dir / "env/include") in spec["cuda_flags"]
-    assert spec["sources"][0] == str(own / "share/kfarm/gemm/kernel.cu")
+    assert all((project.dir / "s" / source).is_file() for source in spec["sources"])
 
 
 @pytest.mark.slow

@@ -78,6 +78,6 @@ def test_a_kernel_that_computes_something_else_is_wrong(project, tuned):
     project.run(*TUNE, project.write("square.json", json.dumps([square])), "--specs", "specs")
     spec = json.loads((project.dir / "specs/gemm-0.json").read_text())
     next(arg for arg in spec["args"] if arg["name"] == "transposed")["value"] = 0
-    project.write("kfarm.json", json.dumps(spec))
-    results = project.json("tune", *TUNE[4:], code=1)["results"]
+    wrong = project.write("specs/wrong.json", json.dumps(spec))
+    results = project.json("tune", wrong, *TUNE[4:], code=1)["results"]
     assert {result["status"] for result in results} == {"wrong"}

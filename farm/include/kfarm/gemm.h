@@ -8,6 +8,9 @@
 
 typedef struct kfarm_gemms kfarm_gemms;
 
+/* The module's name, and that of the folder of its sources. */
+#define KFARM_GEMM_MODULE "cutlass-gemm"
+
 typedef struct kfarm_gemms_options {
     size_t size;
     const char *gpu;      /* "H100_SXM"; null or "auto" for this machine's */
@@ -67,6 +70,8 @@ KFARM_API kfarm_status kfarm_gemms_write_suggestions(const kfarm_gemms *gemms, k
 /* The module spec of a problem that has candidates. Its points are the candidates, in order. */
 KFARM_API kfarm_status kfarm_gemms_write_spec(kfarm_gemms *gemms, size_t problem,
                                               kfarm_writer write, void *user);
+/* Once a spec is written, the folder that its paths are relative to. */
+KFARM_API const char *kfarm_gemms_spec_dir(const kfarm_gemms *gemms);
 
 /* Fails if this machine has no GPU that can run the kernels. */
 KFARM_API kfarm_status kfarm_gemms_check_gpu(kfarm_gemms *gemms);
