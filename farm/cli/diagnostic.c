@@ -139,8 +139,9 @@ bool diagnostic_next(struct diagnostic_reader *reader, struct diagnostic *diagno
         *diagnostic = (struct diagnostic){.excerpt = ""};
         const char *line = take_line(reader);
         if (isspace((unsigned char)*line) ||
-            !(parse_located(line, reader->arena, diagnostic) || parse_unlocated(line, diagnostic) ||
-              parse_host_located(line, reader->arena, diagnostic)))
+            !(parse_located(line, reader->arena, diagnostic) ||
+              parse_host_located(line, reader->arena, diagnostic) ||
+              parse_unlocated(line, diagnostic)))
             continue;
         if (diagnostic->place.file && is_users(reader, diagnostic->place.file))
             diagnostic->user = diagnostic->place;

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "farm/api/api.h"
 #include "farm/core/farm.h"
+#include "farm/core/nvcc.h"
 #include "farm/core/toolkit.h"
 #include "farm/core/toolkit_layout.h"
 #include "protocol/device.h"
@@ -171,6 +172,22 @@ static void check_compiler(struct doctor *doctor, bool has_worker) {
     check_headers(doctor);
 }
 
+/* Only modules need it, so its absence is a warning. */
+static void check_nvcc(struct doctor *doctor) {
+    struct error error;
+    struct toolchain toolchain;
+    if (!nvcc_find(farm_settings(doctor->farm), &doctor->arena, &toolchain, &error)) {
+        report(doctor, "nvcc", KFARM_CHECK_WARNING, "", error.message);
+        return;
+    }
+    bool has_runtime = toolchain.nvcc.libraries.count;
+    report(doctor, "nvcc", has_runtime ? KFARM_CHECK_OK : KFARM_CHECK_WARNING, toolchain.nvcc.path,
+           has_runtime ? ""
+                       : "its toolkit has no libcudart.so, which modules are linked with: it comes "
+                         "with `pip install nvidia-cuda-runtime`");
+    report_ok(doctor, "host_compiler", toolchain.nvcc.host_compiler);
+}
+
 /* Creates nothing: a cache that is not there yet is judged by the folder that would hold it. */
 static void check_cache(struct doctor *doctor) {
     const struct settings *settings = farm_settings(doctor->farm);
@@ -246,6 +263,7 @@ kfarm_status kfarm_doctor(kfarm_farm *farm, void (*on_check)(void *user, const k
     report_ok(&doctor, "kfarm", KFARM_VERSION);
     bool has_worker = check_worker(&doctor);
     check_compiler(&doctor, has_worker);
+    check_nvcc(&doctor);
     check_cache(&doctor);
     if (has_worker) {
         check_workers(&doctor);

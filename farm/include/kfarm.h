@@ -8,6 +8,7 @@
 #include "kfarm/cache.h"
 #include "kfarm/common.h"
 #include "kfarm/doctor.h"
+#include "kfarm/editor.h"
 #include "kfarm/farm.h"
 #include "kfarm/gemm.h"
 #include "kfarm/json.h"
