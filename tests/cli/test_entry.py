@@ -8,6 +8,8 @@ from tune_cases import column, tune, winner
 
 @pytest.fixture(autouse=True)
 def log(project):
+    # Otherwise it would report the crash that a test asks for.
+    project.env["ASAN_OPTIONS"] = project.env.get("ASAN_OPTIONS", "") + ":handle_segv=0"
     return use_fake_gpu(project)
 
 
@@ -56,11 +58,12 @@ class TestOnTheFakeGpu(EntryCases):
         self.spec(project, configs(("EXITS", 1)), reference={"entry": "run"})
         assert "the reference cannot be run" in project.run("tune", "--warmup", 0, code=2).stderr
 
-    def test_a_winner_is_sanitized_and_reported_from_the_store(self, project):
+    def test_a_winner_is_sanitized_and_reported(self, project):
         tool = project.write("bin/compute-sanitizer", '#!/bin/sh\nshift 4\nexec "$@"\n')
         tool.chmod(0o755)
         self.spec(project, configs(("STAGED", 10), ("DECLINES", 1), ("RIGHT", 20)))
         out = tune(project, "--sanitize", env={"PATH": f"{tool.parent}:{project.env['PATH']}"})
         assert winner(out)["US"] == 10 and out["best"][0]["sanitized"]
-        rows = project.run("report", "kfarm.json", "--csv", "-").stdout.splitlines()
+        project.write("run.json", project.run("tune", "--json").stdout)
+        rows = project.run("report", "run.json", "--csv", "-").stdout.splitlines()
         assert len(rows) == 4 and sum("n is too small" in row for row in rows) == 1
