@@ -12,6 +12,7 @@ install -m 644 -t "$(1)/lib" $(BUILD)/lib/libkfarm.a
 install -D -m 644 -t "$(1)/include" farm/include/kfarm.h
 install -D -m 644 -t "$(1)/include/kfarm" farm/include/kfarm/*.h
 install -D -m 644 -t "$(1)/share/kfarm/include" $(HEADERS)
+install -D -m 644 -t "$(1)/share/kfarm/modules/cutlass-gemm" $(GEMM_SOURCES)
 install -D -m 644 -t "$(1)/share/doc/kfarm" LICENSE $(wildcard README.md)
 install -D -m 644 -t "$(1)/lib/pkgconfig" $(BUILD)/gen/kfarm.pc
 install -D -m 644 -t "$(1)/lib/cmake/kfarm" $(BUILD)/gen/kfarm-config*.cmake

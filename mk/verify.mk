@@ -47,7 +47,7 @@ test-gpu: programs
 SOURCE_DIRS := $(wildcard base driver protocol cache worker farm python tests bench examples)
 C_SOURCES := $(shell find $(SOURCE_DIRS) -name '*.c')
 # The headers for NVRTC are laid out as tables.
-FORMATTED := $(shell find $(SOURCE_DIRS) \( -name '*.[ch]' -o -name '*.cu' \) \
+FORMATTED := $(shell find $(SOURCE_DIRS) \( -name '*.[ch]' -o -name '*.cu' -o -name '*.cpp' \) \
 	-not -path 'worker/compile/include/*' -not -path 'tests/data/*')
 TYPED_PYTHON := $(shell find $(filter-out tests,$(SOURCE_DIRS)) -name '*.py' -not -path '*/tests/*')
 

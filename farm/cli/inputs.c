@@ -22,7 +22,7 @@ static bool is_results(const char *json) {
 
 bool input_is_spec(const char *json) {
     return (has_key(json, "\"source\"") || has_key(json, "\"code\"") ||
-            has_key(json, "\"KernelSpecification\"")) &&
+            has_key(json, "\"sources\"") || has_key(json, "\"KernelSpecification\"")) &&
            !is_results(json);
 }
 
