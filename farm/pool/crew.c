@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "farm/pool/capacity.h"
 
 #define MIB (INT64_C(1) << 20)
@@ -87,9 +88,13 @@ void crew_set_priority(struct crew *crew, const void *group, int priority) {
 }
 
 bool crew_dismiss(struct crew *crew) {
-    for (int i = 0; i < crew->plan.seat_count; i++)
+    for (int i = 0; i < crew->plan.seat_count; i++) {
+        /* Large files that the workers hold open are then freed as they die, all at once. */
+        if (crew->plan.seats[i].state == SEAT_IDLE)
+            dir_remove_all(crew->members[i].process.scratch);
         if (crew->plan.seats[i].state != SEAT_EMPTY)
             member_dismiss(crew, i, POOL_CANCELLED, "cancelled");
+    }
     job_list jobs = {0};
     queue_remove_all(&crew->plan.queue, &jobs);
     finish_unrun(crew, &jobs, NULL);

@@ -1,8 +1,11 @@
 /* NVRTC cannot list the headers it read, so the worker's executable stands in for the libc calls
- * that it reads them with. Outside an observed compile these do what libc's do. */
+ * that it reads them with. Outside an observed compile these do what libc's do. It stands in
+ * for mmap too, for speed (heap.h). */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 
+#include "worker/compile/heap.h"
 #include "worker/compile/observe.h"
 
 /* Other libraries call these before a sanitizer's run time is ready. */
@@ -30,4 +33,17 @@ REPLACEMENT int stat(const char *path, struct stat *status) {
 REPLACEMENT int __xstat(int version, const char *path, struct stat *status) {
     (void)version;
     return stat(path, status);
+}
+
+REPLACEMENT void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset) {
+    return heap_map(address, size, protection, flags, fd, offset);
+}
+
+REPLACEMENT void *mmap64(void *address, size_t size, int protection, int flags, int fd,
+                         off64_t offset) {
+    return heap_map(address, size, protection, flags, fd, offset);
+}
+
+REPLACEMENT int munmap(void *address, size_t size) {
+    return heap_unmap(address, size);
 }

@@ -1,6 +1,9 @@
 #include "worker/compile/nvrtc.h"
 
+#include <malloc.h>
+
 #include "base/dynlib.h"
+#include "worker/compile/heap.h"
 
 typedef struct nvrtc_program *program;
 typedef int size_fn(program, size_t *);
@@ -53,6 +56,13 @@ static const struct dynlib_symbol symbols[] = {
 
 static char *opened;
 
+/* Otherwise each compile gives its memory back, and the next one faults it in again. */
+static void keep_freed_memory(void) {
+    mallopt(M_MMAP_THRESHOLD, 32 * 1024 * 1024);
+    mallopt(M_TRIM_THRESHOLD, 128 * 1024 * 1024);
+    mallopt(M_TOP_PAD, 4 * 1024 * 1024);
+}
+
 bool nvrtc_open(const struct toolchain *toolchain, struct error *error) {
     if (opened)
         return strcmp(opened, toolchain->nvrtc) == 0 ||
@@ -62,6 +72,7 @@ bool nvrtc_open(const struct toolchain *toolchain, struct error *error) {
         !dynlib_load(toolchain->nvrtc, symbols, COUNT_OF(symbols), &api, error))
         return error_prefix(error, "cannot load NVRTC 12 or later");
     opened = mem_strdup(toolchain->nvrtc);
+    keep_freed_memory();
     return true;
 }
 
@@ -135,6 +146,7 @@ static int fetch_product(program handle, const struct nvrtc_job *job, struct nvr
 void nvrtc_compile(const struct nvrtc_job *job, struct nvrtc_output *output) {
     nvrtc_output_free(output);
     program handle = NULL;
+    heap_watch(true);
     int result = api.CreateProgram(&handle, job->source, job->name, 0, NULL, NULL);
     if (result == NVRTC_SUCCESS && job->kernel)
         result = api.AddNameExpression(handle, job->kernel);
@@ -145,6 +157,7 @@ void nvrtc_compile(const struct nvrtc_job *job, struct nvrtc_output *output) {
     output->result = result == NVRTC_SUCCESS ? fetch_product(handle, job, output) : result;
     if (handle)
         api.DestroyProgram(&handle);
+    heap_watch(false);
 }
 
 void nvrtc_output_free(struct nvrtc_output *output) {

@@ -14,8 +14,11 @@ static uint64_t uses;
 void pch_give_up(struct pch *pch) {
     if (pch->file)
         unlink(pch->file);
+    if (pch->held)
+        fclose(pch->held);
     free(pch->file);
     pch->file = NULL;
+    pch->held = NULL;
 }
 
 static void forget(struct pch *pch) {
@@ -78,6 +81,8 @@ static void make(struct pch *pch, const struct search *search, const char *head,
     observe_end();
     if (output.result != NVRTC_SUCCESS || observation.trouble)
         pch_give_up(pch);
+    else
+        pch->held = fopen(pch->file, "re");
     pch->log = buf_take(&output.log);
     pch->state = state_of(search, &pch->paths);
     nvrtc_output_free(&output);

@@ -3,6 +3,8 @@
 #ifndef WORKER_COMPILE_PCH_H
 #define WORKER_COMPILE_PCH_H
 
+#include <stdio.h>
+
 #include "worker/compile/nvrtc.h"
 #include "worker/compile/shield.h"
 
@@ -11,6 +13,7 @@
 struct pch {
     struct digest id;
     char *file;          /* null if it could not be made, or gave trouble: it is not tried again */
+    FILE *held;          /* so that the worker, not the pool, pays for freeing the file's pages */
     char *log;           /* its headers' warnings */
     struct map paths;    /* what making it read, which using it does not read again */
     struct digest state; /* of those files then */
