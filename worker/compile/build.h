@@ -11,7 +11,7 @@ struct build {
     struct lookup *lookup;
     struct digest key;
     struct pass pass;
-    struct claims claims;
+    struct claims *claims; /* of the whole request: closing the file would drop them all */
 
     struct inputs_id inputs; /* of the last pass */
     struct buf log;          /* its diagnostics */
@@ -26,6 +26,8 @@ struct build {
 
 /* entry.c */
 
+/* Stores an input list, and sets `inputs`. */
+bool entry_note_inputs(struct build *build, const struct inputs *inputs, struct error *error);
 /* Stores the last pass's input list, and sets `inputs` and `log`. */
 bool entry_note_pass(struct build *build, struct error *error);
 /* Completes `entry`, whose image, symbol, resources and verdict are set, and stores it. */
@@ -33,12 +35,25 @@ bool entry_publish(struct build *build, struct error *error);
 
 /* twin.c */
 
+/* False if the options change what the IR holds, or make it no longer all that the back end sees. */
+bool twin_options_allow(const struct program *program);
 /* Sets the fingerprint if the request asks for one and one can be trusted. */
 bool twin_fingerprint(struct build *build, struct error *error);
 /* Fills in `entry` from a stored twin, if there is one. */
 bool twin_adopt(struct build *build);
 /* Sets the reply's `resume`, which spares the next attempt the front end's run. */
 void twin_suspend(struct build *build);
+/* Publishes the config's entry from a version of the source that differed only in comments, if there
+ * is one. */
+bool twin_adopt_from_before_edit(struct build *build, bool *is_adopted, struct error *error);
+
+/* batch.c */
+
+/* Compiles two or more configs that differ only in their kernel, with the first one's pass. On
+ * BATCH_SUITS, each has its `entry` ready to publish. */
+enum batch_verdict batch_compile(struct build **builds, size_t count, int64_t budget_us);
+/* After a config was compiled alone: whether its like could be batched. */
+enum batch_verdict batch_judge_alone(struct build *build);
 
 /* dump.c */
 

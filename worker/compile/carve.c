@@ -237,6 +237,13 @@ static bool has_calls(struct bytes graph) {
     return graph.size != sizeof empty || memcmp(graph.data, empty, sizeof empty) != 0;
 }
 
+/* The file says what any of its kernels needs, and not which one does. */
+static bool needs_special_instructions(struct bytes compatibility) {
+    static const char plain_class[] = {2, 2, 1, 0}, no_tensor_maps[] = {2, 3, 0, 0};
+    return !memmem(compatibility.data, compatibility.size, plain_class, sizeof plain_class) ||
+           !memmem(compatibility.data, compatibility.size, no_tensor_maps, sizeof no_tensor_maps);
+}
+
 static void write_contents(struct carving *carving, size_t section, struct buf *out) {
     const struct cubin *cubin = carving->cubin;
     const struct cubin_part *part = &cubin->sections.items[section];
@@ -257,6 +264,7 @@ static void write_contents(struct carving *carving, size_t section, struct buf *
     } else {
         carving->is_refused |= relocates && data.size;
         carving->is_refused |= strcmp(part->name, ".nv.callgraph") == 0 && has_calls(data);
+        carving->is_refused |= strcmp(part->name, ".nv.compat") == 0 && needs_special_instructions(data);
         buf_append(out, data.data, data.size);
     }
 }

@@ -93,20 +93,26 @@ static bool take_cached(struct build *build) {
 }
 
 static bool claim(struct build *build, const struct digest *what) {
-    if (claims_take(&build->claims, what) || build->request->impatient)
+    if (claims_take(build->claims, what) || build->request->impatient)
         return true;
     build->reply.status = COMPILE_BUSY;
     return false;
 }
 
-/* Each claim comes before its look in the cache: a holder publishes before it lets go. */
-static bool produce(struct build *build, struct error *error) {
-    if (build->request->rebuild)
-        return nvrtc_open(&build->request->toolchain, error) && compile_fully(build, error);
-    if (!claim(build, &build->key) || take_cached(build))
+/* Sets `*is_done` if the config needs no compile now. Each claim comes before its look in the
+ * cache: a holder publishes before it lets go. */
+static bool look_around(struct build *build, const struct batch_request *batch, bool *is_done,
+                        struct error *error) {
+    *is_done = !build->request->rebuild && (!claim(build, &build->key) || take_cached(build));
+    if (*is_done || build->request->rebuild)
         return true;
+    bool ok = !batch->ignores_comments || twin_adopt_from_before_edit(build, is_done, error);
     build->lookup->damaged = 0; /* the parent has looked at the same files, and counted them */
-    if (!nvrtc_open(&build->request->toolchain, error) || !twin_fingerprint(build, error))
+    return ok;
+}
+
+static bool produce_alone(struct build *build, struct error *error) {
+    if (!build->request->rebuild && !twin_fingerprint(build, error))
         return false;
     if (!build->has_fingerprint)
         return compile_fully(build, error);
@@ -122,6 +128,43 @@ static bool produce(struct build *build, struct error *error) {
     return !is_ours || compile_fully(build, error);
 }
 
+static bool publish_batch(struct build **builds, size_t count, struct error *error) {
+    bool ok = entry_note_pass(builds[0], error);
+    for (size_t i = 0; i < count && ok; i++) {
+        builds[i]->inputs = builds[0]->inputs;
+        if (i)
+            buf_puts(&builds[i]->log, buf_text(&builds[0]->log));
+        ok = entry_publish(builds[i], error);
+    }
+    return ok;
+}
+
+static bool produce(struct build *builds, const struct batch_request *batch,
+                    enum batch_verdict *verdict, struct error *error) {
+    struct build *left[BATCH_MOST_KERNELS];
+    size_t count = 0;
+    for (size_t i = 0; i <= batch->mates.count; i++) {
+        bool is_done;
+        if (!look_around(&builds[i], batch, &is_done, error))
+            return false;
+        if (!is_done)
+            left[count++] = &builds[i];
+    }
+    if (!count || !nvrtc_open(&builds->request->toolchain, error))
+        return !count;
+    if (count == 1) {
+        bool ok = produce_alone(left[0], error);
+        if (ok && batch->budget_us && left[0]->reply.status == COMPILE_OK &&
+            left[0]->reply.origin == ORIGIN_COMPILED)
+            *verdict = batch_judge_alone(left[0]);
+        return ok;
+    }
+    *verdict = batch_compile(left, count, batch->budget_us);
+    for (size_t i = 0; i < count && *verdict != BATCH_SUITS; i++)
+        left[i]->reply.status = COMPILE_BUSY;
+    return *verdict != BATCH_SUITS || publish_batch(left, count, error);
+}
+
 static bool check_load(struct build *build, struct error *error) {
     const struct artifact *entry = &build->entry;
     if (device_load_check((int)build->request->load_device, entry->image, entry->symbol,
@@ -134,10 +177,10 @@ static bool check_load(struct build *build, struct error *error) {
 
 static bool conclude(struct build *build, struct error *error) {
     struct compile_reply *reply = &build->reply;
-    if (build->claims.trouble && !reply->notice)
+    if (build->claims->trouble && !reply->notice)
         reply->notice = arena_printf(
             build->arena, "cannot lock files in the cache (%s); some work may be done twice",
-            strerror(build->claims.trouble));
+            strerror(build->claims->trouble));
     if (reply->status != COMPILE_OK)
         return true;
     reply->status = build->entry.rejected ? COMPILE_REJECTED : COMPILE_OK;
@@ -149,29 +192,63 @@ static bool conclude(struct build *build, struct error *error) {
     return build->entry.rejected || build->request->load_device < 0 || check_load(build, error);
 }
 
+static struct build build_of(const struct compile_request *common, const char *kernel,
+                             struct session *session, struct claims *claims, struct arena *arena) {
+    struct compile_request *request = arena_copy(arena, common, sizeof *common);
+    request->variant.kernel = kernel;
+    struct kwargs macros = key_macros(&request->variant, &session->scan, arena);
+    return (struct build){.request = request,
+                          .arena = arena,
+                          .lookup = &session->lookup,
+                          .key = key_config(&session->lookup.family, &request->variant, macros),
+                          .pass = {.request = request, .session = session, .macros = macros},
+                          .claims = claims};
+}
+
+static void build_free(struct build *build) {
+    pass_free(&build->pass);
+    found_free(&build->found);
+    buf_free(&build->log);
+    buf_free(&build->resume);
+}
+
+static bool answer(struct call *call, struct build *builds, struct batch_reply *batch,
+                   struct error *error) {
+    batch->mates = arena_alloc(call->arena, batch->mate_count, sizeof *batch->mates);
+    for (size_t i = 0; i <= batch->mate_count; i++)
+        if (!conclude(&builds[i], error))
+            return false;
+    for (size_t i = 0; i < batch->mate_count; i++)
+        batch->mates[i] = builds[i + 1].reply;
+    compile_reply_pack(call->reply, &builds[0].reply);
+    batch_reply_pack(call->reply, batch);
+    return true;
+}
+
 bool compile_handle(struct call *call, struct error *error) {
     struct compile_request request;
-    if (!compile_request_unpack(call->request, call->arena, &request))
+    struct batch_request batch;
+    if (!compile_request_unpack(call->request, call->arena, &request) ||
+        !batch_request_unpack(call->request, call->arena, &batch))
         return error_set(error, ERROR_FAILED, "the compile request lacks a field or has a bad one");
     if (chdir(request.program.dir) != 0)
         return error_errno(error, ERROR_INPUT, "cannot enter %s", request.program.dir);
     struct session *session = session_get(&request);
-    struct kwargs macros = key_macros(&request.variant, &session->scan, call->arena);
-    struct build build = {.request = &request,
-                          .arena = call->arena,
-                          .lookup = &session->lookup,
-                          .key = key_config(&session->lookup.family, &request.variant, macros),
-                          .pass = {.request = &request, .session = session, .macros = macros},
-                          .claims = claims_open(request.layers.items[request.layers.count - 1])};
-    bool ok = produce(&build, error);
-    claims_close(&build.claims);
-    ok = ok && conclude(&build, error);
-    if (ok)
-        compile_reply_pack(call->reply, &build.reply);
-    pass_free(&build.pass);
-    found_free(&build.found);
-    buf_free(&build.log);
-    buf_free(&build.resume);
+    struct claims claims = claims_open(request.layers.items[request.layers.count - 1]);
+    size_t count = 1 + batch.mates.count;
+    struct build *builds = arena_alloc(call->arena, count, sizeof *builds);
+    for (size_t i = 0; i < count; i++)
+        builds[i] = build_of(&request, i ? batch.mates.items[i - 1] : request.variant.kernel,
+                             session, &claims, call->arena);
+    struct batch_reply reply = {.mate_count = batch.mates.count};
+    bool ok = produce(builds, &batch, &reply.verdict, error);
+    claims_close(&claims);
+    ok = ok && answer(call, builds, &reply, error);
+    for (size_t i = 0; i < count; i++) {
+        /* Nothing more is trusted to a compiler that was interrupted. */
+        call->retire |= builds[i].pass.output.result == NVRTC_CANCELLED;
+        build_free(&builds[i]);
+    }
     return ok;
 }
 

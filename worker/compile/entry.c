@@ -21,19 +21,23 @@ static bool is_pinned(const struct build *build) {
     return pinned;
 }
 
-bool entry_note_pass(struct build *build, struct error *error) {
-    const struct compile_request *request = build->request;
-    struct inputs inputs = inputs_gather(&build->lookup->search, request->arch, &build->pass.paths,
-                                         is_pinned(build), build->arena);
+bool entry_note_inputs(struct build *build, const struct inputs *inputs, struct error *error) {
     struct buf file = {0};
-    build->inputs = inputs_write(&inputs, &file);
+    build->inputs = inputs_write(inputs, &file);
     enum store_result result =
         store_put(cache_dir(build), layout_inputs(&build->lookup->family, &build->inputs.list),
                   (struct bytes){file.data, file.size}, error);
     buf_free(&file);
+    return result != STORE_FAILED;
+}
+
+bool entry_note_pass(struct build *build, struct error *error) {
+    const struct compile_request *request = build->request;
+    struct inputs inputs = inputs_gather(&build->lookup->search, request->arch, &build->pass.paths,
+                                         is_pinned(build), build->arena);
     buf_truncate(&build->log, 0);
     log_append_clean(&build->log, buf_text(&build->pass.output.log), request->program.dir);
-    return result != STORE_FAILED;
+    return entry_note_inputs(build, &inputs, error);
 }
 
 static bool put(struct build *build, struct bytes file, struct error *error) {
@@ -69,6 +73,8 @@ bool entry_publish(struct build *build, struct error *error) {
     /* A twin's record points at the first entry, or at this one if that has gone. */
     if (ok && build->has_fingerprint && build->reply.origin == ORIGIN_COMPILED)
         store_put_twin(cache_dir(build), &build->fingerprint, entry);
+    if (ok)
+        edits_record(&build->pass.session->edits, build->lookup, entry);
     build->reply.publish_us = clock_now_us() - started_us;
     return ok;
 }

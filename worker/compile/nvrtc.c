@@ -1,6 +1,7 @@
 #include "worker/compile/nvrtc.h"
 
 #include <malloc.h>
+#include <time.h>
 
 #include "base/dynlib.h"
 #include "worker/compile/heap.h"
@@ -25,6 +26,7 @@ static struct api {
     int (*GetPCHCreateStatus)(program);
     size_fn *GetPCHHeapSizeRequired;
     int (*SetPCHHeapSize)(size_t);
+    int (*SetFlowCallback)(program, int (*)(void *, void *), void *);
 } api;
 
 #define NEEDED(name)                                                                               \
@@ -52,6 +54,7 @@ static const struct dynlib_symbol symbols[] = {
     SINCE_12_8(GetPCHCreateStatus),
     SINCE_12_8(GetPCHHeapSizeRequired),
     SINCE_12_8(SetPCHHeapSize),
+    SINCE_12_8(SetFlowCallback),
 };
 
 static char *opened;
@@ -136,11 +139,26 @@ static int fetch_product(program handle, const struct nvrtc_job *job, struct nvr
     if (result != NVRTC_SUCCESS)
         return result;
     buf_puts(&output->symbol, symbol);
+    buf_puts(&output->symbols, symbol);
+    for (size_t i = 0; i < job->mates.count; i++)
+        if (api.GetLoweredName(handle, job->mates.items[i], &symbol) == NVRTC_SUCCESS)
+            buf_printf(&output->symbols, " %s", symbol);
     if (job->wants_ptx)
         fetch_text(handle, api.GetPTXSize, api.GetPTX, &output->ptx);
     return job->product == NVRTC_IR
                ? fetch(handle, api.GetLTOIRSize, api.GetLTOIR, &output->product)
                : fetch(handle, api.GetCUBINSize, api.GetCUBIN, &output->product);
+}
+
+static int64_t cpu_time_us(void) {
+    struct timespec used;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    return used.tv_sec * 1000000 + used.tv_nsec / 1000;
+}
+
+static int is_overdue(void *deadline_us, void *unused) {
+    (void)unused;
+    return cpu_time_us() > *(const int64_t *)deadline_us;
 }
 
 void nvrtc_compile(const struct nvrtc_job *job, struct nvrtc_output *output) {
@@ -150,6 +168,12 @@ void nvrtc_compile(const struct nvrtc_job *job, struct nvrtc_output *output) {
     int result = api.CreateProgram(&handle, job->source, job->name, 0, NULL, NULL);
     if (result == NVRTC_SUCCESS && job->kernel)
         result = api.AddNameExpression(handle, job->kernel);
+    for (size_t i = 0; result == NVRTC_SUCCESS && i < job->mates.count; i++)
+        result = api.AddNameExpression(handle, job->mates.items[i]);
+    int64_t deadline_us = 0;
+    if (result == NVRTC_SUCCESS && job->budget_us > 0 && api.SetFlowCallback &&
+        !__builtin_add_overflow(cpu_time_us(), job->budget_us, &deadline_us))
+        result = api.SetFlowCallback(handle, is_overdue, &deadline_us);
     if (result == NVRTC_SUCCESS) {
         result = api.CompileProgram(handle, (int)job->options.count, job->options.items);
         fetch_text(handle, api.GetProgramLogSize, api.GetProgramLog, &output->log);
@@ -165,5 +189,6 @@ void nvrtc_output_free(struct nvrtc_output *output) {
     buf_free(&output->ptx);
     buf_free(&output->log);
     buf_free(&output->symbol);
+    buf_free(&output->symbols);
     *output = (struct nvrtc_output){0};
 }

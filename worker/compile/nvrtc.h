@@ -11,6 +11,7 @@ enum {
     NVRTC_COMPILATION = 6,
     NVRTC_BUILTINS_FAILURE = 7,
     NVRTC_PCH_HEAP_EXHAUSTED = 14,
+    NVRTC_CANCELLED = 16,
 };
 
 enum nvrtc_product { NVRTC_CUBIN, NVRTC_IR, NVRTC_PCH };
@@ -21,12 +22,15 @@ struct nvrtc_job {
     struct strings options;
     enum nvrtc_product product;
     bool wants_ptx;
+    struct strings mates; /* more kernels */
+    int64_t budget_us;    /* CPU time after which NVRTC 12.8 or later gives up; 0: none */
 };
 
 /* Zeroed is empty. */
 struct nvrtc_output {
     int result;
     struct buf product, ptx, log, symbol;
+    struct buf symbols; /* the kernel's and its mates', with spaces between */
     size_t pch_heap_needed_bytes;
 };
 

@@ -218,15 +218,20 @@ static void attempt(struct pass *pass, const struct plan *plan, struct strings o
         buf_printf(&source, "#include <%s>\n", plan->type_headers.items[i]);
     append_definitions(pass, plan, &source);
     shield_rewrite(&shield, request->program.dir, text, &pass->paths, &source);
-    struct nvrtc_job job = {
-        request->program.name,    source.data, request->variant.kernel, options, product,
-        request->dump_dir != NULL};
+    struct nvrtc_job job = {.name = request->program.name,
+                            .source = source.data,
+                            .kernel = request->variant.kernel,
+                            .options = options,
+                            .product = product,
+                            .wants_ptx = product == NVRTC_CUBIN,
+                            .mates = pass->mates,
+                            .budget_us = pass->budget_us};
     int64_t started_us = clock_now_us();
     observe_begin(&observation);
     nvrtc_compile(&job, &pass->output);
     pass->reached_assembler = log_has_statistics(buf_text(&pass->output.log));
     /* When the assembler is verbose, NVRTC keeps its statistics and drops its errors. */
-    if (pass->output.result == NVRTC_COMPILATION && pass->reached_assembler) {
+    if (pass->output.result == NVRTC_COMPILATION && pass->reached_assembler && !job.mates.count) {
         job.options = without_verbose(&pass->arena, options);
         nvrtc_compile(&job, &pass->output);
     }
@@ -244,6 +249,8 @@ static bool attempt_with_pch(struct pass *pass, const struct plan *plan, struct 
         return false;
     attempt(pass, plan, options, pch, product);
     struct buf *log = &pass->output.log;
+    if (pass->output.result == NVRTC_CANCELLED)
+        return true;
     if ((pass->output.result != NVRTC_SUCCESS && pass->output.result != NVRTC_COMPILATION) ||
         log_blames_compiler(buf_text(log))) {
         pch_give_up(pch);
@@ -252,7 +259,7 @@ static bool attempt_with_pch(struct pass *pass, const struct plan *plan, struct 
     const char *own = arena_strdup(&pass->arena, buf_text(log));
     buf_truncate(log, 0);
     buf_printf(log, "%s%s", pch->log, own);
-    if (product == NVRTC_CUBIN)
+    if (product == NVRTC_CUBIN && !pass->mates.count)
         pass->session->pch_compile_us = pass->compiler_us;
     return true;
 }
@@ -273,6 +280,8 @@ void pass_run(struct pass *pass, enum nvrtc_product product) {
         struct strings options = options_for(pass, &used, product);
         if (!attempt_with_pch(pass, &used, options, product))
             attempt(pass, &used, options, NULL, product);
+        if (pass->output.result == NVRTC_CANCELLED)
+            return;
         /* What earlier configs taught is only a first guess: no result may depend on them. */
         if (is_first)
             switches_forget(&session->switches);

@@ -11,6 +11,8 @@ struct pass {
     const struct compile_request *request;
     struct session *session;
     struct kwargs macros; /* from key_macros */
+    struct strings mates; /* optional, as in struct nvrtc_job */
+    int64_t budget_us;
 
     struct nvrtc_output output;
     struct map paths; /* every file that it looked for */

@@ -16,6 +16,7 @@ static void drop_all(void) {
         scan_free(&session->scan);
         switches_free(&session->switches);
         prelude_free(&session->prelude);
+        edits_free(&session->edits);
         free(session);
     }
     map_free(&sessions);

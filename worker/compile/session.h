@@ -4,6 +4,8 @@
 #define WORKER_COMPILE_SESSION_H
 
 #include "cache/lookup.h"
+#include "protocol/batch.h"
+#include "worker/compile/edits.h"
 #include "worker/compile/prelude.h"
 #include "worker/compile/switches.h"
 
@@ -13,6 +15,9 @@ struct session {
     struct scan scan;
     struct switches switches;
     struct prelude prelude;
+    struct edits edits;
+    enum batch_verdict batches;
+    bool is_audited; /* a batch gave the same cubin as a lone compile */
     struct digest prelude_for; /* the inputs that `prelude` was found with */
     int64_t pch_compile_us;    /* what the last full compile with a precompiled header took */
     size_t read_bytes;         /* of headers, by the last pass or precompiled header; 0 before it */

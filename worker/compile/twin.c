@@ -4,8 +4,7 @@
 #include "worker/compile/build.h"
 #include "worker/compile/log.h"
 
-/* These options change what the IR holds, or make it no longer all that the back end sees. */
-static bool options_allow(const struct program *program) {
+bool twin_options_allow(const struct program *program) {
     static const char *const parts[] = {"rdc",        "relocatable", "-dc",   "device-c", "-dw",
                                         "device-w",   "dlto",        "dlink", "optix",    "-ewp",
                                         "extensible", "RDC",         "LTO"};
@@ -19,7 +18,7 @@ static bool options_allow(const struct program *program) {
 static bool can_look(struct build *build) {
     const struct session *session = build->pass.session;
     return build->request->twins && !session->ir_misleads &&
-           options_allow(&build->request->program) &&
+           twin_options_allow(&build->request->program) &&
            !map_has_text(&session->scan.words, "__CUDACC_RDC__") &&
            pass_front_end_is_cheap(&build->pass);
 }
@@ -149,4 +148,46 @@ bool twin_adopt(struct build *build) {
         log_append_assembler_lines(&build->log, build->entry.log);
     }
     return true;
+}
+
+static bool has_front_end_messages(const char *log) {
+    struct buf kept = {0};
+    log_append_assembler_lines(&kept, log);
+    bool has_more = strspn(log, " \n") < strlen(log) && strcmp(buf_text(&kept), log) != 0;
+    buf_free(&kept);
+    return has_more;
+}
+
+bool twin_adopt_from_before_edit(struct build *build, bool *is_adopted, struct error *error) {
+    struct pass *pass = &build->pass;
+    const struct version *version = NULL;
+    if (!key_has_debug_info(&build->request->program))
+        version = edits_find(&pass->session->edits, build->lookup, &pass->session->scan,
+                             build->request, pass->macros, &build->found);
+    const struct artifact *old = &build->found.artifact;
+    *is_adopted = false;
+    if (!version)
+        return true;
+    if (!has_front_end_messages(old->log)) {
+        buf_puts(&build->log, old->log);
+        if (!entry_note_inputs(build, &version->inputs, error))
+            return false;
+    } else {
+        /* They cite and quote lines, so the front end gives them anew. */
+        if (old->rejected || !twin_options_allow(&build->request->program) ||
+            map_has_text(&pass->session->scan.words, "__CUDACC_RDC__"))
+            return true;
+        if (!nvrtc_open(&build->request->toolchain, error))
+            return false;
+        pass_run(pass, NVRTC_IR);
+        if (pass->output.result != NVRTC_SUCCESS || pass->trouble)
+            return true;
+        if (!entry_note_pass(build, error))
+            return false;
+        log_append_assembler_lines(&build->log, old->log);
+    }
+    *is_adopted = true;
+    build->entry = *old;
+    build->reply.origin = ORIGIN_SHARED;
+    return entry_publish(build, error);
 }

@@ -1,0 +1,167 @@
+/* Several instances of a template in one program share the compiler's start, which is most of a
+ * short compile. Each then gets the very cubin that it would have got alone, or none does. */
+#include "worker/compile/build.h"
+#include "worker/compile/cubin.h"
+#include "worker/compile/log.h"
+
+/* How a function is optimized and inlined may depend on what else calls it. */
+static bool has_shared_function(struct bytes text) {
+    struct lexer lexer = lexer_begin(text);
+    bool is_device = false, is_forced = false;
+    for (struct token token;;) {
+        token = lexer_next(&lexer);
+        is_device |= token_is(token, "__device__");
+        is_forced |= token_is(token, "__forceinline__");
+        if (token.kind != TOKEN_END && token.kind != TOKEN_DIRECTIVE_END && !token_is(token, ";") &&
+            !token_is(token, "{"))
+            continue;
+        if ((is_device && !is_forced) || token.kind == TOKEN_END)
+            return is_device && !is_forced;
+        is_device = is_forced = false;
+    }
+}
+
+/* With these words, one instance can affect the next, or would be refused only after its compile. */
+static bool has_unsuited_word(struct bytes text) {
+    static const char *const words[] = {"friend",       "__COUNTER__", "__LINE__", "__constant__",
+                                        "__noinline__", "printf",      "assert"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (lexer_mentions(text, words[i]))
+            return true;
+    return has_shared_function(text);
+}
+
+static bool program_suits(const struct build *build) {
+    const struct session *session = build->pass.session;
+    const struct program *program = &build->request->program;
+    bool suits = !session->scan.open_ended && twin_options_allow(program) &&
+                 strtol(build->request->arch + strcspn(build->request->arch, "0123456789"), NULL,
+                        10) < CUBIN_FIRST_UNKNOWN_ARCH &&
+                 !has_unsuited_word(program->text);
+    for (size_t i = 0; suits && i < program->options.count; i++)
+        suits = !strstr(program->options.items[i], "default-device") &&
+                !strstr(program->options.items[i], "device-as-default") &&
+                !has_unsuited_word(bytes_of(program->options.items[i]));
+    for (size_t i = 0; suits && i < session->scan.paths.entries.count; i++) {
+        const struct buf *text =
+            &snapshot_get(build->lookup->search.snapshot, session->scan.paths.entries.items[i].key)
+                 ->text;
+        suits = !has_unsuited_word((struct bytes){text->data, text->size});
+    }
+    return suits;
+}
+
+/* A kernel whose name spells a KF_ macro has other macros than its mates. */
+static bool config_suits(const struct build *build) {
+    struct session *session = build->pass.session;
+    if (session->batches == BATCH_UNTRIED)
+        session->batches = program_suits(build) ? BATCH_SUITS : BATCH_UNSUITED;
+    bool suits = session->batches == BATCH_SUITS && !strstr(build->request->variant.kernel, "KF_") &&
+                 !has_unsuited_word(bytes_of(build->request->variant.kernel));
+    for (size_t i = 0; suits && i < build->pass.macros.count; i++) {
+        struct value value = build->pass.macros.items[i].value;
+        suits = value.kind != VALUE_STRING || !has_unsuited_word(bytes_of(value.text));
+    }
+    return suits;
+}
+
+/* A function, or a variable that is not one kernel's alone, begins a line. */
+static bool has_only_kernels(const char *ptx) {
+    static const char *const starts[] = {".version",        ".target",      ".address_size",
+                                         ".entry",          ".weak .entry", ".visible .entry",
+                                         ".max",            ".min",         ".req",
+                                         ".explicitcluster"};
+    for (const char *at = ptx; (at = strstr(at, "\n.")); at++) {
+        size_t i = 0;
+        while (i < COUNT_OF(starts) && !text_starts_with(at + 1, starts[i]))
+            i++;
+        if (i == COUNT_OF(starts))
+            return false;
+    }
+    return *ptx;
+}
+
+static bool equals(const struct buf *buf, struct bytes bytes) {
+    return buf->size == bytes.size && memcmp(buf->data, bytes.data, bytes.size) == 0;
+}
+
+/* Reads the last pass's cubin, if each kernel can be carved out of it. */
+static bool read_cubin(struct build *build, struct cubin *cubin) {
+    const struct nvrtc_output *output = &build->pass.output;
+    struct bytes file = {output->product.data, output->product.size};
+    struct strings symbols = text_split(build->arena, buf_text(&output->symbols), " ");
+    struct buf again = {0};
+    bool ok = has_only_kernels(buf_text(&output->ptx)) &&
+              cubin_read(cubin, file, symbols, build->arena) &&
+              cubin_carve(cubin, CUBIN_COMMON, &again) && equals(&again, file);
+    buf_free(&again);
+    return ok;
+}
+
+/* Nothing says which kernel a message is about, or that alone it would be the same. */
+static bool went_quietly(const struct pass *pass) {
+    struct buf log = {0};
+    log_append_clean(&log, buf_text(&pass->output.log), pass->request->program.dir);
+    bool is_quiet = buf_text(&log)[strspn(buf_text(&log), " \n")] == '\0';
+    buf_free(&log);
+    return is_quiet && pass->output.result == NVRTC_SUCCESS && !pass->trouble;
+}
+
+enum batch_verdict batch_judge_alone(struct build *build) {
+    struct cubin cubin;
+    if (!went_quietly(&build->pass))
+        return BATCH_UNTRIED;
+    return config_suits(build) && read_cubin(build, &cubin) ? BATCH_SUITS : BATCH_UNSUITED;
+}
+
+/* The tests compare carved cubins with plain ones under these releases. Under any other, each
+ * worker does so once for each program. */
+static bool passes_audit(struct build *last) {
+    struct session *session = last->pass.session;
+    if (nvrtc_version() == 1209 || nvrtc_version() == 1300 || session->is_audited)
+        return true;
+    pass_run(&last->pass, NVRTC_CUBIN);
+    session->is_audited = equals(&last->pass.output.product, last->entry.image);
+    return session->is_audited;
+}
+
+static bool carve_all(struct build **builds, size_t count) {
+    struct build *first = builds[0];
+    struct cubin cubin;
+    struct buf image = {0};
+    bool ok = read_cubin(first, &cubin) && cubin.kernels.count == count;
+    for (size_t i = 0; ok && i < count; i++) {
+        const char *symbol = cubin.kernels.items[i];
+        ok = cubin_carve(&cubin, (int)i, &image);
+        builds[i]->entry = (struct artifact){
+            .image = {arena_copy(first->arena, image.data, image.size), image.size},
+            .symbol = symbol,
+            .resources = log_resources(buf_text(&first->pass.output.log), symbol)};
+    }
+    buf_free(&image);
+    return ok && passes_audit(builds[count - 1]);
+}
+
+enum batch_verdict batch_compile(struct build **builds, size_t count, int64_t budget_us) {
+    struct pass *pass = &builds[0]->pass;
+    const char **mates = arena_alloc(builds[0]->arena, count, sizeof *mates);
+    for (size_t i = 0; i < count; i++) {
+        if (!config_suits(builds[i]))
+            return BATCH_UNSUITED;
+        mates[i] = builds[i]->request->variant.kernel;
+    }
+    pass->mates = (struct strings){mates + 1, count - 1};
+    pass->budget_us = budget_us;
+    pass_run(pass, NVRTC_CUBIN);
+    if (!went_quietly(pass))
+        return BATCH_FAILED;
+    if (!carve_all(builds, count)) {
+        pass->session->batches = BATCH_UNSUITED;
+        return BATCH_UNSUITED;
+    }
+    for (size_t i = 0; i < count; i++) {
+        builds[i]->reply.compile_us = pass->compiler_us / (int64_t)count;
+        builds[i]->reply.used_pch = pass->used_pch;
+    }
+    return BATCH_SUITS;
+}
