@@ -117,6 +117,14 @@ static void handle_start_error(struct crew *crew, int64_t now_ms) {
     }
 }
 
+static void drop_needless(struct crew *crew) {
+    job_list jobs = {0};
+    for (struct pool_job *job;
+         (job = queue_peek(&crew->plan.queue)) && job->is_needless && job->is_needless(job);)
+        ARRAY_PUSH(jobs, queue_take(&crew->plan.queue));
+    finish_unrun(crew, &jobs, NULL);
+}
+
 /* Returns the time by which it must be called again. */
 static int64_t dispatch(struct crew *crew, int64_t now_ms) {
     struct plan *plan = &crew->plan;
@@ -124,11 +132,12 @@ static int64_t dispatch(struct crew *crew, int64_t now_ms) {
     int64_t wake_ms = queue_advance(&plan->queue, now_ms);
     for (int seat; (seat = plan_surplus(plan)) >= 0;)
         member_dismiss(crew, seat, POOL_CANCELLED, NULL);
+    drop_needless(crew);
     int wanted = plan_demand(plan);
     int allowed = crew->node ? node_request(crew->node, wanted, clock_now_us()) : wanted;
     if (allowed < wanted)
         wake_ms = MIN(wake_ms, now_ms + NODE_POLL_MS);
-    for (int seat; (seat = plan_assign(plan, allowed)) >= 0;)
+    for (int seat; (seat = plan_assign(plan, allowed)) >= 0; drop_needless(crew))
         member_begin_job(crew, seat);
     if (plan_demand(plan) != wanted)
         wake_ms = now_ms;

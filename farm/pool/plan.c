@@ -80,6 +80,7 @@ int plan_assign(struct plan *plan, int allowed) {
         return -1;
     struct pool_job *job = queue_take(&plan->queue);
     job->pool.attempts++;
+    job->pool.seat = index;
     plan->seats[index] = (struct seat){
         .state = SEAT_BUSY, .job = job, .affinity = job->affinity, .cutbacks = plan->cutbacks};
     return index;

@@ -49,6 +49,9 @@ struct pool_job {
     /* Called once for each submission, on the dispatcher thread, with no lock of the pool held.
      * It may free the job or submit it again. */
     void (*finish)(struct pool_job *job, const struct pool_outcome *outcome);
+    /* Optional, and called as `encode` is, when the job's turn comes. If it says so, the job is
+     * cancelled and takes no worker. */
+    bool (*is_needless)(struct pool_job *job);
     void *group;          /* for pool_cancel and pool_set_priority */
     int priority;         /* higher runs first; then in the order submitted */
     uint64_t affinity;    /* if not 0, prefers a free worker whose last job had the same */
@@ -59,6 +62,7 @@ struct pool_job {
         uint64_t sequence;
         int64_t due_ms;
         int attempts;
+        int seat;     /* of the attempt; `encode` may read it */
         bool alone;   /* runs with no other job beside it */
         bool *called; /* set for pool_call, after `finish` */
     } pool;           /* the pool's own */

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "cache/store.h"
-#include "farm/sweep/state.h"
+#include "farm/sweep/kin.h"
 
 enum { FIRST_RETRY_MS = 5, LAST_RETRY_MS = 100 };
 
@@ -10,6 +10,8 @@ struct job {
     struct pool_job pool; /* first, so that one is the other */
     kfarm_sweep *sweep;
     struct item *item;
+    struct item_list mates; /* the rest of its batch */
+    int64_t budget_us;
     bool is_started, looks_for_twin, found_twin;
     int64_t busy_since_ms, fingerprint_us;
     struct buf resume;
@@ -17,9 +19,57 @@ struct job {
 
 /* A job is a place in the pool's queue, and gets its item only when its turn comes, by which time
  * more is known of which compiles are long. With the lock held. */
-static void take_item(struct job *job) {
-    if (!job->item)
-        job->item = order_next(&job->sweep->waiting);
+static void take_item(struct job *job, const struct target *near) {
+    struct order *waiting = &job->sweep->waiting;
+    if (job->item)
+        return;
+    job->item = order_next(waiting, near);
+    waiting->places--;
+}
+
+/* A batch leaves the places of its mates with nothing to take. */
+static bool is_needless(struct pool_job *pool_job) {
+    struct job *job = (struct job *)pool_job;
+    pthread_mutex_lock(&job->sweep->lock);
+    bool has_nothing = !job->item && !order_left(&job->sweep->waiting);
+    pthread_mutex_unlock(&job->sweep->lock);
+    return has_nothing;
+}
+
+static void add_place(kfarm_sweep *sweep);
+
+/* With the lock held. */
+static void put_back(kfarm_sweep *sweep, struct item **items, size_t count) {
+    order_put_back(&sweep->waiting, items, count);
+    while (!sweep->is_cancelled && sweep->waiting.places < order_left(&sweep->waiting))
+        add_place(sweep);
+}
+
+/* Each architecture needs a precompiled header of its own, so each worker keeps to one. */
+static const struct target *target_near(const struct job *job) {
+    const kfarm_sweep *sweep = job->sweep;
+    bool matters = sweep->arch_count > 1 && sweep->scans[0].headers.entries.count;
+    return matters ? &sweep->targets[(size_t)job->pool.pool.seat % sweep->arch_count] : NULL;
+}
+
+/* With the lock held. */
+static void start(struct job *job) {
+    struct order *waiting = &job->sweep->waiting;
+    take_item(job, target_near(job));
+    job->looks_for_twin = job->item->may_have_twin && farm_settings(job->sweep->farm)->twins &&
+                          pace_should_look(&job->sweep->pace);
+    job->is_started = true;
+    if (job->looks_for_twin || !order_has_kin(waiting, job->item))
+        return;
+    struct batch_limits limits = batching_next(&waiting->batching, order_left(waiting) + 1);
+    job->budget_us = limits.budget_us;
+    job->mates.items = mem_zeroed(limits.size, sizeof *job->mates.items);
+    job->mates.count = order_take_kin(waiting, job->item, limits.size - 1, job->mates.items);
+}
+
+/* After a worker's death, the job takes the plainest path there is. */
+static bool is_plain(const struct job *job) {
+    return job->pool.pool.attempts > 1 || farm_settings(job->sweep->farm)->dump_dir;
 }
 
 static void fill_request(struct job *job, struct compile_request *request) {
@@ -27,14 +77,17 @@ static void fill_request(struct job *job, struct compile_request *request) {
     const struct settings *settings = farm_settings(sweep->farm);
     pthread_mutex_lock(&sweep->lock);
     if (!job->is_started) {
-        take_item(job);
-        job->looks_for_twin = job->item->may_have_twin && pace_should_look(&sweep->pace);
+        start(job);
+    } else if (job->mates.count) {
+        batching_judge(&sweep->waiting.batching, BATCH_FAILED, 1 + job->mates.count);
+        put_back(sweep, job->mates.items, job->mates.count);
+        job->mates.count = 0;
     }
-    job->is_started = true;
-    size_t jobs_left = sweep->jobs + sweep->part.jobs_to_come;
+    size_t jobs_left =
+        job->item->target->is_reference
+            ? sweep->reference_count
+            : sweep->jobs - sweep->waiting.places + order_left(&sweep->waiting) + job->mates.count;
     pthread_mutex_unlock(&sweep->lock);
-    /* After a worker's death, the job takes the plainest path there is. */
-    bool is_plain = job->pool.pool.attempts > 1 || settings->dump_dir;
     *request = (struct compile_request){
         .program = *job->item->target->program,
         .toolchain = *sweep->toolchain,
@@ -42,15 +95,29 @@ static void fill_request(struct job *job, struct compile_request *request) {
         .layers = sweep->layers,
         .dump_dir = settings->dump_dir,
         .since_us = sweep->part.since_us,
-        .pch = settings->pch && !is_plain,
+        .pch = settings->pch && !is_plain(job),
         /* A header costs about one and a half plain compiles, and its second use repays that. */
         .more_to_come = jobs_left > (size_t)pool_max_workers(sweep->pool) + 1,
-        .twins = settings->twins && job->looks_for_twin && !is_plain,
+        .twins = job->looks_for_twin && !is_plain(job),
         .rebuild = settings->always_compile || settings->dump_dir,
         .impatient =
             job->busy_since_ms && clock_now_ms() - job->busy_since_ms >= settings->lock_wait_ms,
         .load_device = settings->load_check ? settings->device : -1,
         .resume = {job->resume.data, job->resume.size}};
+}
+
+static void pack_batch(const struct job *job, struct arena *arena, struct pack *pack) {
+    const char **kernels = arena_alloc(arena, job->mates.count, sizeof *kernels);
+    for (size_t i = 0; i < job->mates.count; i++) {
+        struct variant variant = {0};
+        resolve_variant(job->sweep, job->mates.items[i], arena, &variant, NULL);
+        kernels[i] = variant.kernel;
+    }
+    batch_request_pack(pack, &(struct batch_request){
+                                 .mates = {kernels, job->mates.count},
+                                 .budget_us = job->budget_us,
+                                 .ignores_comments =
+                                     farm_settings(job->sweep->farm)->twins && !is_plain(job)});
 }
 
 static void encode(struct pool_job *pool_job, struct pack *pack) {
@@ -61,21 +128,22 @@ static void encode(struct pool_job *pool_job, struct pack *pack) {
     /* It gave the item its key, so it cannot fail now. */
     if (resolve_variant(job->sweep, job->item, &arena, &request.variant, NULL))
         compile_request_pack(pack, &request);
+    pack_batch(job, &arena, pack);
     arena_free(&arena);
 }
 
-static void report(const struct job *job, const struct pool_outcome *outcome, const char *what) {
-    kfarm_sweep *sweep = job->sweep;
+static void report(kfarm_sweep *sweep, const struct item *item, const struct pool_outcome *outcome,
+                   const char *what) {
     const struct settings *settings = farm_settings(sweep->farm);
     if (outcome->worker < 0 || (!settings->trace && settings->log_level < KFARM_LOG_DEBUG))
         return;
-    char *config = job->item->target->is_reference
+    char *config = item->target->is_reference
                        ? mem_strdup("reference")
-                       : kfarm_spec_describe(sweep->spec, job->item->result.point);
+                       : kfarm_spec_describe(sweep->spec, item->result.point);
     farm_trace(sweep->farm, "compile", config, outcome->worker, outcome->started_us,
                outcome->finished_us);
     farm_log(sweep->farm, KFARM_LOG_DEBUG, "%s for %s: %s in %.3f s", config,
-             job->item->target->arch, what,
+             item->target->arch, what,
              (double)(outcome->finished_us - outcome->started_us) / 1e6);
     free(config);
 }
@@ -102,13 +170,16 @@ static bool come_back_later(struct job *job, const struct compile_reply *reply) 
 
 static void take_stock(struct job *job, const struct compile_reply *reply) {
     kfarm_sweep *sweep = job->sweep;
-    bool has_twin = reply->resume.size || reply->origin == ORIGIN_SHARED;
+    bool has_twin = reply->resume.size || (reply->origin == ORIGIN_SHARED && reply->fingerprint_us);
     pthread_mutex_lock(&sweep->lock);
     sweep->summary.damaged += reply->damaged;
     pace_record(&sweep->pace, reply->fingerprint_us, reply->compile_us,
                 has_twin && !job->found_twin);
-    if (reply->status == COMPILE_OK && reply->compile_us)
+    bool is_timed = reply->status == COMPILE_OK && reply->compile_us;
+    if (is_timed && !job->mates.count)
         order_learn(&sweep->waiting, job->item, reply->compile_us);
+    if (is_timed && !job->item->target->is_reference)
+        batching_learn(&sweep->waiting.batching, reply->compile_us);
     pthread_mutex_unlock(&sweep->lock);
     job->found_twin |= has_twin;
     job->fingerprint_us += reply->fingerprint_us;
@@ -179,42 +250,115 @@ static void read_failure(struct job *job, const struct pool_outcome *outcome, st
     }
 }
 
+/* `reply` is null if there was none. */
+static void give_result(struct job *job, struct item *item, const struct pool_outcome *outcome,
+                        struct compile_reply *reply, struct arena *arena) {
+    kfarm_result result = {.worker = outcome->worker,
+                           .started_us = outcome->started_us,
+                           .finished_us = outcome->finished_us,
+                           .fingerprint_us = job->fingerprint_us};
+    if (reply) {
+        check_key(item, reply);
+        read_reply(reply, arena, &result);
+    } else {
+        read_failure(job, outcome, arena, &result);
+    }
+    if (reply && reply->file.size)
+        keep_copy(job->sweep, reply->file, arena, &result);
+    report(job->sweep, item, outcome, kfarm_outcome_name(result.outcome));
+    settle(job->sweep, item, &result);
+}
+
+/* False if the job goes on. */
+static bool finish_alone(struct job *job, const struct pool_outcome *outcome,
+                         struct compile_reply *reply, struct arena *arena) {
+    if (reply)
+        take_stock(job, reply);
+    if (reply && reply->status == COMPILE_BUSY && reply->fingerprint_us)
+        report(job->sweep, job->item, outcome, "has a twin that is being built");
+    if (reply && reply->status == COMPILE_BUSY && come_back_later(job, reply))
+        return false;
+    give_result(job, job->item, outcome, reply, arena);
+    return true;
+}
+
+/* A batch ends no config but in success. The others wait again, to be compiled alone. */
+static void finish_batch(struct job *job, const struct pool_outcome *outcome,
+                         struct compile_reply *first, const struct batch_reply *batch,
+                         struct arena *arena) {
+    /* Each takes an even part of the time, so that a worker's spans do not overlap. */
+    size_t size = 1 + job->mates.count, unbuilt = 0;
+    int64_t span_us = outcome->finished_us - outcome->started_us;
+    struct pool_outcome part = *outcome;
+    struct item *again[BATCH_MOST_KERNELS];
+    if (outcome->end == POOL_FAILED)
+        settle_stop(job->sweep, &outcome->error);
+    for (size_t i = 0; i < size; i++) {
+        struct item *item = i ? job->mates.items[i - 1] : job->item;
+        struct compile_reply *reply = !i ? first : i <= batch->mate_count ? &batch->mates[i - 1] : NULL;
+        if (!reply || reply->status == COMPILE_BUSY || !digest_equal(&reply->key, &item->key)) {
+            again[unbuilt++] = item;
+            continue;
+        }
+        part.started_us = outcome->started_us + span_us * (int64_t)i / (int64_t)size;
+        part.finished_us = outcome->started_us + span_us * (int64_t)(i + 1) / (int64_t)size;
+        take_stock(job, reply);
+        give_result(job, item, &part, reply, arena);
+    }
+    pthread_mutex_lock(&job->sweep->lock);
+    put_back(job->sweep, again, unbuilt);
+    pthread_mutex_unlock(&job->sweep->lock);
+    farm_log(job->sweep->farm, KFARM_LOG_DEBUG, "a batch of %zu leaves %zu to compile alone", size,
+             unbuilt);
+}
+
 static void finish(struct pool_job *pool_job, const struct pool_outcome *outcome) {
     struct job *job = (struct job *)pool_job;
     kfarm_sweep *sweep = job->sweep;
     struct arena arena = {0};
     struct compile_reply reply;
+    bool has_reply =
+        outcome->end == POOL_REPLIED && compile_reply_unpack(outcome->reply, &arena, &reply);
+    struct batch_reply batch = {.verdict = job->mates.count ? BATCH_FAILED : BATCH_UNTRIED};
+    if (has_reply)
+        batch = batch_reply_unpack(outcome->reply, &arena);
     pthread_mutex_lock(&sweep->lock);
-    take_item(job);
+    take_item(job, NULL);
+    batching_judge(&sweep->waiting.batching, batch.verdict, 1 + job->mates.count);
     pthread_mutex_unlock(&sweep->lock);
-    kfarm_result result = {.worker = outcome->worker,
-                           .started_us = outcome->started_us,
-                           .finished_us = outcome->finished_us};
-    if (outcome->end == POOL_REPLIED && compile_reply_unpack(outcome->reply, &arena, &reply)) {
-        take_stock(job, &reply);
-        if (reply.status == COMPILE_BUSY && reply.fingerprint_us)
-            report(job, outcome, "has a twin that is being built");
-        if (reply.status == COMPILE_BUSY && come_back_later(job, &reply)) {
-            arena_free(&arena);
-            return;
-        }
-        check_key(job->item, &reply);
-        read_reply(&reply, &arena, &result);
-        if (reply.file.size)
-            keep_copy(sweep, reply.file, &arena, &result);
-    } else {
-        read_failure(job, outcome, &arena, &result);
-    }
-    result.fingerprint_us = job->fingerprint_us;
-    report(job, outcome, kfarm_outcome_name(result.outcome));
-    settle(sweep, job->item, &result);
+    bool is_over = true;
+    if (job->mates.count)
+        finish_batch(job, outcome, has_reply ? &reply : NULL, &batch, &arena);
+    else if (job->item)
+        is_over = finish_alone(job, outcome, has_reply ? &reply : NULL, &arena);
     arena_free(&arena);
+    if (!is_over)
+        return;
     buf_free(&job->resume);
+    free(job->mates.items);
     free(job);
     pthread_mutex_lock(&sweep->lock);
     sweep->jobs--;
     pthread_mutex_unlock(&sweep->lock);
     settle_release(sweep);
+}
+
+/* With the lock held. */
+static void add_place(kfarm_sweep *sweep) {
+    struct job *job = mem_zeroed(1, sizeof *job);
+    *job = (struct job){.pool = {.type = COMPILE_REQUEST,
+                                 .encode = encode,
+                                 .finish = finish,
+                                 .is_needless = is_needless,
+                                 .group = sweep,
+                                 .priority = sweep->options.priority,
+                                 .timeout_ms = farm_settings(sweep->farm)->timeout_ms},
+                        .sweep = sweep};
+    memcpy(&job->pool.affinity, sweep->targets[0].lookup.family.bytes, sizeof(uint64_t));
+    sweep->waiting.places++;
+    sweep->jobs++;
+    sweep->holds++;
+    pool_submit(sweep->pool, &job->pool);
 }
 
 static bool get_pool(kfarm_sweep *sweep, struct error *error) {
@@ -236,25 +380,14 @@ bool job_queue_all(kfarm_sweep *sweep, struct item_list leaders, struct error *e
         return false;
     struct order order;
     size_t scouts = order_begin(&order, sweep->spec, leaders, pool_max_workers(sweep->pool));
+    kin_find(sweep, &order);
     pthread_mutex_lock(&sweep->lock);
     order_free(&sweep->waiting);
     sweep->waiting = order;
     sweep->pace.jobs += (int64_t)leaders.count;
     sweep->pace.scouts += (int64_t)scouts;
-    for (size_t i = 0; i < leaders.count && !sweep->is_cancelled; i++) {
-        struct job *job = mem_zeroed(1, sizeof *job);
-        *job = (struct job){.pool = {.type = COMPILE_REQUEST,
-                                     .encode = encode,
-                                     .finish = finish,
-                                     .group = sweep,
-                                     .priority = sweep->options.priority,
-                                     .timeout_ms = farm_settings(sweep->farm)->timeout_ms},
-                            .sweep = sweep};
-        memcpy(&job->pool.affinity, sweep->targets[0].lookup.family.bytes, sizeof(uint64_t));
-        sweep->jobs++;
-        sweep->holds++;
-        pool_submit(sweep->pool, &job->pool);
-    }
+    for (size_t i = 0; i < leaders.count && !sweep->is_cancelled; i++)
+        add_place(sweep);
     pthread_mutex_unlock(&sweep->lock);
     return true;
 }

@@ -1,6 +1,7 @@
 #include "farm/sweep/order.h"
 
 #include <math.h>
+#include <sys/param.h>
 
 #include "farm/sweep/state.h"
 
@@ -103,7 +104,7 @@ static void sort_from(struct order *order, size_t first) {
 
 size_t order_begin(struct order *order, const kfarm_spec *spec, struct item_list misses,
                    int workers) {
-    *order = (struct order){0};
+    *order = (struct order){.workers = (size_t)workers};
     order->list = (struct item_list){
         .items = arena_copy(&order->arena, misses.items, misses.count * sizeof *misses.items),
         .count = misses.count};
@@ -120,14 +121,65 @@ size_t order_begin(struct order *order, const kfarm_spec *spec, struct item_list
     return scouts;
 }
 
-struct item *order_next(struct order *order) {
+size_t order_left(const struct order *order) {
+    return order->list.count - order->next;
+}
+
+static size_t end_of_reach(const struct order *order) {
+    return MIN(order->list.count, order->next + REACH);
+}
+
+struct item *order_next(struct order *order, const struct target *near) {
+    if (!order_left(order))
+        return NULL;
     size_t seen = order->forecast.seen;
     if (order->next >= order->fixed && seen > order->sorted_at + order->sorted_at / 8) {
         forecast_fit(&order->forecast);
         sort_from(order, order->next);
         order->sorted_at = seen;
     }
+    for (size_t i = order->next; near && order->next >= order->fixed && i < end_of_reach(order); i++)
+        if (order->list.items[i]->target == near) {
+            move_to(order->list, i, order->next);
+            break;
+        }
     return order->list.items[order->next++];
+}
+
+static const struct item *kin_of(const struct order *order, const struct item *item) {
+    return map_get(&order->kin, &item, sizeof item);
+}
+
+void order_relate(struct order *order, const struct item *item, struct item *first) {
+    map_put(&order->kin, &item, sizeof item)->value = first;
+}
+
+bool order_has_kin(const struct order *order, const struct item *item) {
+    return kin_of(order, item) != NULL;
+}
+
+size_t order_take_kin(struct order *order, const struct item *item, size_t most,
+                      struct item **taken) {
+    const struct item *kin = kin_of(order, item);
+    ARRAY(size_t) found = {0};
+    for (size_t i = order->next; i < end_of_reach(order) && found.count < most * order->workers; i++)
+        if (kin_of(order, order->list.items[i]) == kin)
+            ARRAY_PUSH(found, i);
+    size_t count = MIN(most, found.count);
+    for (size_t i = 0; i < count; i++) {
+        move_to(order->list, found.items[(2 * i + 1) * found.count / (2 * count)], order->next);
+        taken[i] = order->list.items[order->next++];
+    }
+    free(found.items);
+    return count;
+}
+
+void order_put_back(struct order *order, struct item **items, size_t count) {
+    while (count--) {
+        order->list.items[--order->next] = items[count];
+        order_relate(order, items[count], NULL);
+        order->sorted_at = 0;
+    }
 }
 
 void order_learn(struct order *order, const struct item *item, int64_t compile_us) {
@@ -136,6 +188,7 @@ void order_learn(struct order *order, const struct item *item, int64_t compile_u
 }
 
 void order_free(struct order *order) {
+    map_free(&order->kin);
     arena_free(&order->arena);
     *order = (struct order){0};
 }

@@ -3,9 +3,12 @@
 #ifndef FARM_SWEEP_ORDER_H
 #define FARM_SWEEP_ORDER_H
 
-#include "base/arena.h"
+#include "base/map.h"
+#include "farm/sweep/batching.h"
 #include "farm/sweep/forecast.h"
 #include "kfarm.h"
+
+struct target;
 
 struct item_list {
     struct item **items;
@@ -19,14 +22,28 @@ struct order {
     size_t fixed; /* the items before it keep their places */
     struct forecast forecast;
     size_t sorted_at; /* how many compiles the forecast had seen */
+    size_t places;    /* jobs that have yet to take an item; never fewer than the items left */
+    size_t workers;
+    struct batching batching;
+    /* From an item's address to that of the first one with its macros, if they may be batched. */
+    struct map kin;
     struct arena arena;
 };
 
 /* Returns the number of scouts: the first config, and one neighbour of it for each param. */
 size_t order_begin(struct order *order, const kfarm_spec *spec, struct item_list misses,
                    int workers);
-/* Call it once for each miss. */
-struct item *order_next(struct order *order);
+size_t order_left(const struct order *order);
+/* Null if none is left. It prefers the target `near`, which may be null. */
+struct item *order_next(struct order *order, const struct target *near);
+/* Says that the item may be batched with `first`, and with the others of which that is said. */
+void order_relate(struct order *order, const struct item *item, struct item *first);
+bool order_has_kin(const struct order *order, const struct item *item);
+/* Takes up to `most` of the item's kin: long and short ones, so that batches come out even. */
+size_t order_take_kin(struct order *order, const struct item *item, size_t most,
+                      struct item **taken);
+/* Puts back items that were taken, to be compiled alone. */
+void order_put_back(struct order *order, struct item **items, size_t count);
 void order_learn(struct order *order, const struct item *item, int64_t compile_us);
 void order_free(struct order *order);
 

@@ -125,7 +125,7 @@ static void write_attributes(struct carving *carving, struct bytes data, bool is
     for (size_t at = 0, size; at + sizeof head <= data.size; at += size) {
         memcpy(&head, data.data + at, sizeof head);
         size = sizeof head + (head.format == SIZED ? head.size : 0);
-        uint32_t symbol;
+        uint32_t symbol = 0;
         bool has_symbol =
             size >= sizeof head + sizeof symbol && memchr(with_symbol, head.code, sizeof with_symbol);
         bool is_plain = head.format != SIZED ||

@@ -80,16 +80,18 @@ static bool read_sections(struct cubin *cubin, struct arena *arena) {
     parts->count = cubin->header.e_shnum;
     parts->items = arena_alloc(arena, parts->count, sizeof *parts->items);
     struct strings known = {common_sections, COUNT_OF(common_sections)};
-    size_t with_shared_memory = 0;
+    size_t with_code = 0, with_shared_memory = 0;
     for (size_t i = 0; i < parts->count; i++) {
         struct cubin_part *part = &parts->items[i];
         if (!take_name(cubin->section_names, cubin->section_headers[i].sh_name, part) ||
             (part->owner == CUBIN_COMMON && !strings_contain(known, part->name)))
             return false;
+        with_code += part->role && strcmp(part->role, ".text.") == 0;
         with_shared_memory += part->role && strcmp(part->role, ".nv.shared.") == 0;
     }
-    /* The first kernel with shared memory adds symbols to the common part. */
-    return with_shared_memory == 0 || with_shared_memory == cubin->kernels.count;
+    /* Two names may be of one kernel. The first with shared memory adds to the common symbols. */
+    return with_code == cubin->kernels.count &&
+           (with_shared_memory == 0 || with_shared_memory == with_code);
 }
 
 static bool read_symbols(struct cubin *cubin, struct arena *arena) {
