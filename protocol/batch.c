@@ -35,8 +35,8 @@ struct batch_reply batch_reply_unpack(const msgpack_object *map, struct arena *a
     for (size_t i = 0; i < COUNT_OF(verdict_names); i++)
         if (unpack_is(map, "batch", verdict_names[i]))
             reply.verdict = (enum batch_verdict)i;
-    while (reply.mate_count < count &&
-           compile_reply_unpack(&mates.ptr[reply.mate_count], arena, &reply.mates[reply.mate_count]))
+    while (reply.mate_count < count && compile_reply_unpack(&mates.ptr[reply.mate_count], arena,
+                                                            &reply.mates[reply.mate_count]))
         reply.mate_count++;
     return reply;
 }

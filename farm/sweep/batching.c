@@ -17,7 +17,8 @@ enum {
  * be a large part of it. So it begins with batches, and their budget bounds the loss. */
 struct batching batching_begin(size_t configs, size_t references, size_t workers, bool is_light) {
     size_t share = howmany(configs + MIN(references, workers) * LONE_COMPILE_KERNELS, workers);
-    bool opens = is_light && configs >= LONE_COMPILE_KERNELS * workers && share <= BATCH_MOST_KERNELS;
+    bool opens =
+        is_light && configs >= LONE_COMPILE_KERNELS * workers && share <= BATCH_MOST_KERNELS;
     return (struct batching){
         .workers = workers, .openings = opens ? workers : 0, .opening_size = share, .is_on = true};
 }

@@ -113,11 +113,11 @@ static void pack_batch(const struct job *job, struct arena *arena, struct pack *
         resolve_variant(job->sweep, job->mates.items[i], arena, &variant, NULL);
         kernels[i] = variant.kernel;
     }
-    batch_request_pack(pack, &(struct batch_request){
-                                 .mates = {kernels, job->mates.count},
-                                 .budget_us = job->budget_us,
-                                 .ignores_comments =
-                                     farm_settings(job->sweep->farm)->twins && !is_plain(job)});
+    batch_request_pack(
+        pack, &(struct batch_request){.mates = {kernels, job->mates.count},
+                                      .budget_us = job->budget_us,
+                                      .ignores_comments = farm_settings(job->sweep->farm)->twins &&
+                                                          !is_plain(job)});
 }
 
 static void encode(struct pool_job *pool_job, struct pack *pack) {
@@ -142,9 +142,8 @@ static void report(kfarm_sweep *sweep, const struct item *item, const struct poo
                        : kfarm_spec_describe(sweep->spec, item->result.point);
     farm_trace(sweep->farm, "compile", config, outcome->worker, outcome->started_us,
                outcome->finished_us);
-    farm_log(sweep->farm, KFARM_LOG_DEBUG, "%s for %s: %s in %.3f s", config,
-             item->target->arch, what,
-             (double)(outcome->finished_us - outcome->started_us) / 1e6);
+    farm_log(sweep->farm, KFARM_LOG_DEBUG, "%s for %s: %s in %.3f s", config, item->target->arch,
+             what, (double)(outcome->finished_us - outcome->started_us) / 1e6);
     free(config);
 }
 
@@ -295,7 +294,9 @@ static void finish_batch(struct job *job, const struct pool_outcome *outcome,
         settle_stop(job->sweep, &outcome->error);
     for (size_t i = 0; i < size; i++) {
         struct item *item = i ? job->mates.items[i - 1] : job->item;
-        struct compile_reply *reply = !i ? first : i <= batch->mate_count ? &batch->mates[i - 1] : NULL;
+        struct compile_reply *reply = !i                       ? first
+                                      : i <= batch->mate_count ? &batch->mates[i - 1]
+                                                               : NULL;
         if (!reply || reply->status == COMPILE_BUSY || !digest_equal(&reply->key, &item->key)) {
             again[unbuilt++] = item;
             continue;

@@ -1,4 +1,5 @@
-/* Configs are kin if only their kernel's template arguments differ, so one program can hold them. */
+/* Configs are kin if only their kernel's template arguments differ, so one program can hold them.
+ */
 #ifndef FARM_SWEEP_KIN_H
 #define FARM_SWEEP_KIN_H
 

@@ -138,7 +138,8 @@ struct item *order_next(struct order *order, const struct target *near) {
         sort_from(order, order->next);
         order->sorted_at = seen;
     }
-    for (size_t i = order->next; near && order->next >= order->fixed && i < end_of_reach(order); i++)
+    for (size_t i = order->next; near && order->next >= order->fixed && i < end_of_reach(order);
+         i++)
         if (order->list.items[i]->target == near) {
             move_to(order->list, i, order->next);
             break;
@@ -162,7 +163,8 @@ size_t order_take_kin(struct order *order, const struct item *item, size_t most,
                       struct item **taken) {
     const struct item *kin = kin_of(order, item);
     ARRAY(size_t) found = {0};
-    for (size_t i = order->next; i < end_of_reach(order) && found.count < most * order->workers; i++)
+    for (size_t i = order->next; i < end_of_reach(order) && found.count < most * order->workers;
+         i++)
         if (kin_of(order, order->list.items[i]) == kin)
             ARRAY_PUSH(found, i);
     size_t count = MIN(most, found.count);

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import shlex
 import signal
 import socket
 import struct
@@ -14,6 +13,7 @@ import time
 from pathlib import Path
 
 import pytest
+from worker_cases import relay, script, statuses
 
 # With N=0 the preprocessor has 8**12 tokens to get through, in little memory.
 SOURCE = """
@@ -65,21 +65,6 @@ def running(project, *args):
             yield process
         finally:
             process.kill()
-
-
-def script(project, *command):
-    path = project.write("worker", f"#!/bin/sh\nexec {shlex.join(map(str, command))}\n")
-    path.chmod(0o755)
-    return {"KFARM_WORKER": path}
-
-
-def relay(project, action):
-    real, fake = project.build / "bin/kfarm-worker", project.root / "tests/fakes/relay_worker.py"
-    return script(project, sys.executable, "-S", fake, real, action, "marked_config")
-
-
-def statuses(out):
-    return [result["status"] for result in out["results"]]
 
 
 def leftovers(project):

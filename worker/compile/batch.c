@@ -21,7 +21,8 @@ static bool has_shared_function(struct bytes text) {
     }
 }
 
-/* With these words, one instance can affect the next, or would be refused only after its compile. */
+/* With these words, one instance can affect the next, or would be refused only after its compile.
+ */
 static bool has_unsuited_word(struct bytes text) {
     static const char *const words[] = {"friend",       "__COUNTER__", "__LINE__", "__constant__",
                                         "__noinline__", "printf",      "assert"};
@@ -56,7 +57,8 @@ static bool config_suits(const struct build *build) {
     struct session *session = build->pass.session;
     if (session->batches == BATCH_UNTRIED)
         session->batches = program_suits(build) ? BATCH_SUITS : BATCH_UNSUITED;
-    bool suits = session->batches == BATCH_SUITS && !strstr(build->request->variant.kernel, "KF_") &&
+    bool suits = session->batches == BATCH_SUITS &&
+                 !strstr(build->request->variant.kernel, "KF_") &&
                  !has_unsuited_word(bytes_of(build->request->variant.kernel));
     for (size_t i = 0; suits && i < build->pass.macros.count; i++) {
         struct value value = build->pass.macros.items[i].value;
@@ -67,10 +69,9 @@ static bool config_suits(const struct build *build) {
 
 /* A function, or a variable that is not one kernel's alone, begins a line. */
 static bool has_only_kernels(const char *ptx) {
-    static const char *const starts[] = {".version",        ".target",      ".address_size",
-                                         ".entry",          ".weak .entry", ".visible .entry",
-                                         ".max",            ".min",         ".req",
-                                         ".explicitcluster"};
+    static const char *const starts[] = {
+        ".version",        ".target", ".address_size", ".entry", ".weak .entry",
+        ".visible .entry", ".max",    ".min",          ".req",   ".explicitcluster"};
     for (const char *at = ptx; (at = strstr(at, "\n.")); at++) {
         size_t i = 0;
         while (i < COUNT_OF(starts) && !text_starts_with(at + 1, starts[i]))

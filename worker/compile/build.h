@@ -35,7 +35,8 @@ bool entry_publish(struct build *build, struct error *error);
 
 /* twin.c */
 
-/* False if the options change what the IR holds, or make it no longer all that the back end sees. */
+/* False if the options change what the IR holds, or make it no longer all that the back end sees.
+ */
 bool twin_options_allow(const struct program *program);
 /* Sets the fingerprint if the request asks for one and one can be trusted. */
 bool twin_fingerprint(struct build *build, struct error *error);
@@ -43,8 +44,8 @@ bool twin_fingerprint(struct build *build, struct error *error);
 bool twin_adopt(struct build *build);
 /* Sets the reply's `resume`, which spares the next attempt the front end's run. */
 void twin_suspend(struct build *build);
-/* Publishes the config's entry from a version of the source that differed only in comments, if there
- * is one. */
+/* Publishes the config's entry from a version of the source that differed only in comments, if
+ * there is one. */
 bool twin_adopt_from_before_edit(struct build *build, bool *is_adopted, struct error *error);
 
 /* batch.c */

@@ -126,8 +126,8 @@ static void write_attributes(struct carving *carving, struct bytes data, bool is
         memcpy(&head, data.data + at, sizeof head);
         size = sizeof head + (head.format == SIZED ? head.size : 0);
         uint32_t symbol = 0;
-        bool has_symbol =
-            size >= sizeof head + sizeof symbol && memchr(with_symbol, head.code, sizeof with_symbol);
+        bool has_symbol = size >= sizeof head + sizeof symbol &&
+                          memchr(with_symbol, head.code, sizeof with_symbol);
         bool is_plain = head.format != SIZED ||
                         (!is_common && memchr(without_symbol, head.code, sizeof without_symbol));
         if (size > data.size - at || !(has_symbol || is_plain)) {
@@ -264,7 +264,8 @@ static void write_contents(struct carving *carving, size_t section, struct buf *
     } else {
         carving->is_refused |= relocates && data.size;
         carving->is_refused |= strcmp(part->name, ".nv.callgraph") == 0 && has_calls(data);
-        carving->is_refused |= strcmp(part->name, ".nv.compat") == 0 && needs_special_instructions(data);
+        carving->is_refused |=
+            strcmp(part->name, ".nv.compat") == 0 && needs_special_instructions(data);
         buf_append(out, data.data, data.size);
     }
 }
@@ -272,7 +273,8 @@ static void write_contents(struct carving *carving, size_t section, struct buf *
 static uint32_t new_info(struct carving *carving, const Elf64_Shdr *header) {
     enum { SYMBOL_BITS = 0xffffff }; /* above them, before sm_90, is the register count */
     if (header->sh_flags & SHF_EXECINSTR)
-        return (header->sh_info & ~SYMBOL_BITS) | new_symbol(carving, header->sh_info & SYMBOL_BITS);
+        return (header->sh_info & ~SYMBOL_BITS) |
+               new_symbol(carving, header->sh_info & SYMBOL_BITS);
     if (header->sh_type != SHT_SYMTAB)
         return new_section(carving, header->sh_info);
     uint32_t before = 0;

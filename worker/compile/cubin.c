@@ -3,10 +3,21 @@
 static const char *const roles[] = {
     "",           ".text.",      ".nv.info.",      ".nv.shared.",
     ".rel.text.", ".rela.text.", ".nv.constant0.", ".rel.nv.constant0."};
-static const char *const common_sections[] = {
-    "",           ".shstrtab",       ".strtab",          ".symtab",           ".debug_frame",
-    ".nv.info",   ".note.nv.tkinfo", ".note.nv.cuinfo",  ".nv.callgraph",     ".nv.rel.action",
-    ".nv.compat", ".note.nv.cuver",  ".rel.debug_frame", ".rela.debug_frame", ".nv.shared.reserved.0"};
+static const char *const common_sections[] = {"",
+                                              ".shstrtab",
+                                              ".strtab",
+                                              ".symtab",
+                                              ".debug_frame",
+                                              ".nv.info",
+                                              ".note.nv.tkinfo",
+                                              ".note.nv.cuinfo",
+                                              ".nv.callgraph",
+                                              ".nv.rel.action",
+                                              ".nv.compat",
+                                              ".note.nv.cuver",
+                                              ".rel.debug_frame",
+                                              ".rela.debug_frame",
+                                              ".nv.shared.reserved.0"};
 
 static bool is_within(struct bytes file, uint64_t offset, uint64_t size) {
     return offset <= file.size && size <= file.size - offset;

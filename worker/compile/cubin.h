@@ -12,7 +12,8 @@
 enum { CUBIN_COMMON = -1 };
 enum { CUBIN_FIRST_UNKNOWN_ARCH = 100 }; /* from there on, a cubin holds its code twice */
 enum { CUBIN_SECTION_NAMES = 1, CUBIN_SYMBOL_NAMES, CUBIN_SYMBOLS }; /* the first sections */
-#define CUBIN_HELPER "$__internal_" /* then a number: the assembler's own code, as for a division */
+#define CUBIN_HELPER "$__internal_" /* then a number: the assembler's own code, as for a division  \
+                                     */
 
 /* A string, a symbol or a section. */
 struct cubin_part {
@@ -38,7 +39,8 @@ struct cubin {
 };
 
 /* `kernels` are the symbols of all the kernels in it. */
-bool cubin_read(struct cubin *cubin, struct bytes file, struct strings kernels, struct arena *arena);
+bool cubin_read(struct cubin *cubin, struct bytes file, struct strings kernels,
+                struct arena *arena);
 struct bytes cubin_section(const struct cubin *cubin, size_t index);
 
 /* carve.c */

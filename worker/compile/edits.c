@@ -1,7 +1,6 @@
 #include "worker/compile/edits.h"
 
 #include "cache/key.h"
-#include "cache/store.h"
 
 enum { SLOTS = 8 };
 
@@ -38,14 +37,16 @@ static struct digest slot_name(const struct digest *tokens, int slot) {
     return hash_end(&hash);
 }
 
-/* Every worker reads the same slots, so their damage is not counted. */
-static bool read_slot(struct lookup *lookup, const struct digest *tokens, int slot,
-                      struct found *found) {
+enum slot_state { SLOT_EMPTY, SLOT_DAMAGED, SLOT_FULL };
+
+/* Every worker reads the same slots, so damage is left for the one that mends it to count. */
+static enum slot_state read_slot(struct lookup *lookup, const struct digest *tokens, int slot,
+                                 struct found *found) {
     struct digest name = slot_name(tokens, slot);
-    size_t damaged = lookup->damaged;
-    bool ok = store_find_twin(lookup, &name, found);
-    lookup->damaged = damaged;
-    return ok;
+    size_t before = lookup->damaged;
+    bool is_full = store_find_twin(lookup, &name, found), is_damaged = lookup->damaged > before;
+    lookup->damaged = before;
+    return is_full ? SLOT_FULL : is_damaged ? SLOT_DAMAGED : SLOT_EMPTY;
 }
 
 /* Only a file that the tokens cover may have changed. */
@@ -95,7 +96,7 @@ static void begin(struct edits *edits, struct lookup *lookup, const struct scan 
     for (enum tokens_form form = 0; form < TOKENS_FORMS; form++) {
         edits->tokens[form] = digest_tokens(&lookup->search, edits->scanned, arch, form);
         for (int slot = 0; slot < SLOTS; slot++)
-            if (read_slot(lookup, &edits->tokens[form], slot, &found))
+            if (read_slot(lookup, &edits->tokens[form], slot, &found) == SLOT_FULL)
                 add_version(edits, lookup, &found.artifact, form);
     }
     found_free(&found);
@@ -143,31 +144,38 @@ const struct version *edits_find(struct edits *edits, struct lookup *lookup,
     return NULL;
 }
 
-/* The first empty one, or any; -1 if one has this version already. */
-static int slot_for(struct lookup *lookup, const struct digest *tokens,
-                    const struct artifact *entry) {
+/* Takes the first slot that is free, or any. Returns whether that was damaged. */
+static bool record(struct lookup *lookup, const struct digest *tokens,
+                   const struct artifact *entry) {
     struct found found = {0};
     int chosen = entry->inputs.bytes[0] % SLOTS;
-    for (int slot = SLOTS; slot-- > 0 && chosen >= 0;) {
-        if (!read_slot(lookup, tokens, slot, &found))
+    bool is_there = false, was_damaged = false;
+    for (int slot = SLOTS; slot-- > 0 && !is_there;) {
+        enum slot_state state = read_slot(lookup, tokens, slot, &found);
+        if (state == SLOT_FULL) {
+            is_there = is_version_of(&found.artifact, &entry->family, &entry->inputs);
+        } else {
             chosen = slot;
-        else if (is_version_of(&found.artifact, &entry->family, &entry->inputs))
-            chosen = -1;
+            was_damaged = state == SLOT_DAMAGED;
+        }
     }
     found_free(&found);
-    return chosen;
+    struct digest name = slot_name(tokens, chosen);
+    if (!is_there)
+        store_put_twin(lookup->layers.items[lookup->layers.count - 1], &name, entry);
+    return was_damaged && !is_there;
 }
 
-void edits_record(struct edits *edits, struct lookup *lookup, const struct artifact *entry) {
-    if (!edits->is_begun || map_find(&edits->recorded, &entry->inputs, sizeof entry->inputs))
-        return;
+int64_t edits_record(struct edits *edits, struct lookup *lookup, struct claims *claims,
+                     const struct artifact *entry) {
+    if (!edits->is_begun || map_find(&edits->recorded, &entry->inputs, sizeof entry->inputs) ||
+        !claims_take(claims, &edits->tokens[TOKENS_LOOSE]))
+        return 0;
     map_put(&edits->recorded, &entry->inputs, sizeof entry->inputs);
-    for (enum tokens_form form = 0; form < TOKENS_FORMS; form++) {
-        int slot = slot_for(lookup, &edits->tokens[form], entry);
-        struct digest name = slot_name(&edits->tokens[form], slot);
-        if (slot >= 0)
-            store_put_twin(lookup->layers.items[lookup->layers.count - 1], &name, entry);
-    }
+    int64_t mended = 0;
+    for (enum tokens_form form = 0; form < TOKENS_FORMS; form++)
+        mended += record(lookup, &edits->tokens[form], entry);
+    return mended;
 }
 
 void edits_free(struct edits *edits) {

@@ -4,8 +4,8 @@
 #ifndef WORKER_COMPILE_EDITS_H
 #define WORKER_COMPILE_EDITS_H
 
-#include "cache/lookup.h"
 #include "cache/source/tokens.h"
+#include "cache/store.h"
 #include "worker/compile/lines.h"
 
 struct version {
@@ -31,8 +31,10 @@ struct edits {
 const struct version *edits_find(struct edits *edits, struct lookup *lookup,
                                  const struct scan *scan, const struct compile_request *request,
                                  struct kwargs macros, struct found *found);
-/* Lets later versions find the entries that have this one's family and input list. */
-void edits_record(struct edits *edits, struct lookup *lookup, const struct artifact *entry);
+/* Lets later versions find the entries that have this one's family and input list. Returns how
+ * many damaged records it replaced. */
+int64_t edits_record(struct edits *edits, struct lookup *lookup, struct claims *claims,
+                     const struct artifact *entry);
 void edits_free(struct edits *edits);
 
 #endif

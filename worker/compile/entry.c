@@ -74,7 +74,8 @@ bool entry_publish(struct build *build, struct error *error) {
     if (ok && build->has_fingerprint && build->reply.origin == ORIGIN_COMPILED)
         store_put_twin(cache_dir(build), &build->fingerprint, entry);
     if (ok)
-        edits_record(&build->pass.session->edits, build->lookup, entry);
+        build->reply.damaged +=
+            edits_record(&build->pass.session->edits, build->lookup, build->claims, entry);
     build->reply.publish_us = clock_now_us() - started_us;
     return ok;
 }

@@ -1,6 +1,7 @@
 /* NVRTC fills its heap for precompiled headers by mapping files over it, 64 KB at a time, and maps
  * fresh memory over it after each compile. With CUB, the page faults that follow are a third of a
- * compile. Here the heap's pages stay, and are given the bytes that those calls would have shown. */
+ * compile. Here the heap's pages stay, and are given the bytes that those calls would have shown.
+ */
 #ifndef WORKER_COMPILE_HEAP_H
 #define WORKER_COMPILE_HEAP_H
 

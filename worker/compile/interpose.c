@@ -35,7 +35,8 @@ REPLACEMENT int __xstat(int version, const char *path, struct stat *status) {
     return stat(path, status);
 }
 
-REPLACEMENT void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset) {
+REPLACEMENT void *mmap(void *address, size_t size, int protection, int flags, int fd,
+                       off_t offset) {
     return heap_map(address, size, protection, flags, fd, offset);
 }
 

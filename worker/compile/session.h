@@ -17,7 +17,7 @@ struct session {
     struct prelude prelude;
     struct edits edits;
     enum batch_verdict batches;
-    bool is_audited; /* a batch gave the same cubin as a lone compile */
+    bool is_audited;           /* a batch gave the same cubin as a lone compile */
     struct digest prelude_for; /* the inputs that `prelude` was found with */
     int64_t pch_compile_us;    /* what the last full compile with a precompiled header took */
     size_t read_bytes;         /* of headers, by the last pass or precompiled header; 0 before it */
