@@ -1,7 +1,5 @@
 /* A miss as a job of the pool: its request, and what each kind of reply leads to. */
 #include "base/clock.h"
-#include "base/file.h"
-#include "cache/store.h"
 #include "farm/sweep/kin.h"
 
 enum { FIRST_RETRY_MS = 5, LAST_RETRY_MS = 100 };
@@ -72,6 +70,16 @@ static bool is_plain(const struct job *job) {
     return job->pool.pool.attempts > 1 || farm_settings(job->sweep->farm)->dump_dir;
 }
 
+/* The compiles, running or to come, that could use the job's precompiled header. With the lock
+ * held. */
+static size_t count_its_like(const struct job *job) {
+    const kfarm_sweep *sweep = job->sweep;
+    if (job->item->target->is_reference)
+        return sweep->reference_count;
+    size_t running = sweep->jobs - sweep->waiting.places + job->mates.count;
+    return running + order_left(&sweep->waiting) + sweep->part.jobs_to_come;
+}
+
 static void fill_request(struct job *job, struct compile_request *request) {
     kfarm_sweep *sweep = job->sweep;
     const struct settings *settings = farm_settings(sweep->farm);
@@ -83,10 +91,7 @@ static void fill_request(struct job *job, struct compile_request *request) {
         put_back(sweep, job->mates.items, job->mates.count);
         job->mates.count = 0;
     }
-    size_t jobs_left =
-        job->item->target->is_reference
-            ? sweep->reference_count
-            : sweep->jobs - sweep->waiting.places + order_left(&sweep->waiting) + job->mates.count;
+    size_t jobs_left = count_its_like(job);
     pthread_mutex_unlock(&sweep->lock);
     *request = (struct compile_request){
         .program = *job->item->target->program,
@@ -196,59 +201,6 @@ static void check_key(const struct item *leader, struct compile_reply *reply) {
             .log = "a header changed during the run, and now uses other KF_ macros; run again"};
 }
 
-static void read_reply(const struct compile_reply *reply, struct arena *arena,
-                       kfarm_result *result) {
-    static const kfarm_outcome outcomes[] = {[COMPILE_OK] = KFARM_OUTCOME_OK,
-                                             [COMPILE_REJECTED] = KFARM_OUTCOME_COMPILE_ERROR,
-                                             [COMPILE_BUSY] = KFARM_OUTCOME_CANCELLED,
-                                             [COMPILE_BROKE] = KFARM_OUTCOME_CRASHED,
-                                             [COMPILE_UNLOADABLE] = KFARM_OUTCOME_LAUNCH_ERROR};
-    static const kfarm_origin origins[] = {[ORIGIN_COMPILED] = KFARM_ORIGIN_COMPILED,
-                                           [ORIGIN_SHARED] = KFARM_ORIGIN_SHARED,
-                                           [ORIGIN_CACHED] = KFARM_ORIGIN_CACHED};
-    result->outcome = outcomes[reply->status];
-    result->origin = reply->status == COMPILE_BUSY ? KFARM_ORIGIN_NONE : origins[reply->origin];
-    result->artifact = reply->artifact;
-    result->symbol = reply->symbol;
-    result->log = reply->log;
-    result->binary = arena_strdup(arena, digest_hex(&reply->binary).text);
-    result->compile_us = reply->compile_us;
-    result->publish_us = reply->publish_us;
-    result->used_pch = reply->used_pch;
-    result_set_resources(result, &reply->resources);
-}
-
-/* NFS can take a file and not show it for a while. The result then points at a private copy. */
-static void keep_copy(kfarm_sweep *sweep, struct bytes file, struct arena *arena,
-                      kfarm_result *result) {
-    struct error error;
-    const char *scratch = farm_scratch(sweep->farm, &error);
-    farm_notice(sweep->farm, arena_printf(arena, STORE_UNSEEN_NOTICE,
-                                          sweep->layers.items[sweep->layers.count - 1]));
-    if (scratch)
-        result->artifact = path_join(arena, scratch, path_name(result->artifact));
-    if (scratch && file_publish(result->artifact, file.data, file.size, &error))
-        return;
-    result->outcome = KFARM_OUTCOME_CANCELLED;
-    settle_stop(sweep, &error);
-}
-
-static void read_failure(struct job *job, const struct pool_outcome *outcome, struct arena *arena,
-                         kfarm_result *result) {
-    result->outcome = KFARM_OUTCOME_CANCELLED;
-    if (outcome->end == POOL_FAILED) {
-        settle_stop(job->sweep, &outcome->error);
-    } else if (outcome->end == POOL_TIMED_OUT) {
-        result->outcome = KFARM_OUTCOME_TIMEOUT;
-        result->log = arena_printf(arena, "the compile was stopped at its limit of %g s",
-                                   (double)job->pool.timeout_ms / 1e3);
-    } else if (outcome->end != POOL_CANCELLED) {
-        result->outcome = KFARM_OUTCOME_CRASHED;
-        result->log = outcome->end == POOL_CRASHED ? outcome->detail
-                                                   : "the worker's reply was not understood";
-    }
-}
-
 /* `reply` is null if there was none. */
 static void give_result(struct job *job, struct item *item, const struct pool_outcome *outcome,
                         struct compile_reply *reply, struct arena *arena) {
@@ -258,12 +210,10 @@ static void give_result(struct job *job, struct item *item, const struct pool_ou
                            .fingerprint_us = job->fingerprint_us};
     if (reply) {
         check_key(item, reply);
-        read_reply(reply, arena, &result);
+        result_from_reply(job->sweep, reply, arena, &result);
     } else {
-        read_failure(job, outcome, arena, &result);
+        result_from_failure(job->sweep, outcome, job->pool.timeout_ms, arena, &result);
     }
-    if (reply && reply->file.size)
-        keep_copy(job->sweep, reply->file, arena, &result);
     report(job->sweep, item, outcome, kfarm_outcome_name(result.outcome));
     settle(job->sweep, item, &result);
 }
@@ -362,22 +312,8 @@ static void add_place(kfarm_sweep *sweep) {
     pool_submit(sweep->pool, &job->pool);
 }
 
-static bool get_pool(kfarm_sweep *sweep, struct error *error) {
-    if (sweep->pool)
-        return true;
-    struct pool *pool = farm_pool_acquire(sweep->farm, error);
-    if (!pool)
-        return false;
-    farm_pool_release(sweep->farm);
-    sweep->workers_before = pool_workers_started(pool);
-    pthread_mutex_lock(&sweep->lock);
-    sweep->pool = pool;
-    pthread_mutex_unlock(&sweep->lock);
-    return true;
-}
-
 bool job_queue_all(kfarm_sweep *sweep, struct item_list leaders, struct error *error) {
-    if (!get_pool(sweep, error))
+    if (!sweep_get_pool(sweep, error))
         return false;
     struct order order;
     size_t scouts = order_begin(&order, sweep->spec, leaders, pool_max_workers(sweep->pool));

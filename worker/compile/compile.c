@@ -177,10 +177,8 @@ static bool check_load(struct build *build, struct error *error) {
 
 static bool conclude(struct build *build, struct error *error) {
     struct compile_reply *reply = &build->reply;
-    if (build->claims->trouble && !reply->notice)
-        reply->notice = arena_printf(
-            build->arena, "cannot lock files in the cache (%s); some work may be done twice",
-            strerror(build->claims->trouble));
+    if (!reply->notice)
+        reply->notice = claims_notice(build->claims, build->arena);
     if (reply->status != COMPILE_OK)
         return true;
     reply->status = build->entry.rejected ? COMPILE_REJECTED : COMPILE_OK;

@@ -1,5 +1,4 @@
 #include "base/clock.h"
-#include "base/file.h"
 #include "worker/compile/build.h"
 #include "worker/compile/log.h"
 
@@ -40,20 +39,6 @@ bool entry_note_pass(struct build *build, struct error *error) {
     return entry_note_inputs(build, &inputs, error);
 }
 
-static bool put(struct build *build, struct bytes file, struct error *error) {
-    struct cache_name name = layout_entry(&build->entry.request, &build->entry.toolchain);
-    enum store_result result = store_put(cache_dir(build), name, file, error);
-    const char *aside =
-        result == STORE_UNSEEN ? store_put_aside(cache_dir(build), name, file, build->arena) : NULL;
-    build->reply.artifact = aside ? aside : path_join(build->arena, cache_dir(build), name.text);
-    if (aside)
-        build->reply.notice = arena_printf(build->arena, STORE_UNSEEN_NOTICE, cache_dir(build));
-    else if (result == STORE_UNSEEN)
-        build->reply.file =
-            (struct bytes){arena_copy(build->arena, file.data, file.size), file.size};
-    return result != STORE_FAILED;
-}
-
 bool entry_publish(struct build *build, struct error *error) {
     int64_t started_us = clock_now_us();
     struct artifact *entry = &build->entry;
@@ -66,10 +51,7 @@ bool entry_publish(struct build *build, struct error *error) {
     entry->kernel = build->request->variant.kernel;
     entry->config = build->pass.macros;
     entry->log = buf_text(&build->log);
-    struct buf file = {0};
-    artifact_write(entry, &file);
-    bool ok = put(build, (struct bytes){file.data, file.size}, error);
-    buf_free(&file);
+    bool ok = store_put_entry(cache_dir(build), entry, build->arena, &build->reply, error);
     /* A twin's record points at the first entry, or at this one if that has gone. */
     if (ok && build->has_fingerprint && build->reply.origin == ORIGIN_COMPILED)
         store_put_twin(cache_dir(build), &build->fingerprint, entry);
