@@ -65,6 +65,15 @@ static bool has_room(const struct hunt *hunt, size_t proposed) {
     return building <= workers + workers / 4 && building + unscreened(hunt->problem) <= 2 * workers;
 }
 
+/* While the first configs compile, it has nothing better to do than to make the tensors. */
+static bool prepare_gpu(struct hunt *hunt, size_t point) {
+    struct problem *problem = hunt->problem;
+    const struct entry *entry = problem->slots[plan_slot(hunt->tuning, problem, point)];
+    return feed_collect(&hunt->feed, false) &&
+           (!problem->building || hunt->tuning->options.no_overlap ||
+            measure_prepare(hunt->tuning, entry, false));
+}
+
 static bool top_up(struct hunt *hunt) {
     struct problem *problem = hunt->problem;
     if (hunt->has_proposed && clock_now_us() >= hunt->deadline_us)
@@ -83,15 +92,9 @@ static bool top_up(struct hunt *hunt) {
         ok = !hunt->has_failed && trail_note(hunt->tuning, problem, point);
     }
     ok = ok && (!points.count || feed_submit(&hunt->feed, points.items, points.count));
-    /* The GPU has nothing better to do than to make its context and the tensors. */
-    if (ok && points.count && !hunt->has_proposed) {
-        hunt->has_proposed = true;
-        ok = feed_collect(&hunt->feed, false) &&
-             (!problem->building || hunt->tuning->options.no_overlap ||
-              measure_prepare(hunt->tuning,
-                              problem->slots[plan_slot(hunt->tuning, problem, points.items[0])],
-                              false));
-    }
+    if (ok && points.count && !hunt->has_proposed)
+        ok = prepare_gpu(hunt, points.items[0]);
+    hunt->has_proposed = true;
     free(points.items);
     return ok;
 }

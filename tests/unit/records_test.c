@@ -122,8 +122,24 @@ static void export_and_merge_are_reproducible(void **state) {
     buf_free(&second);
 }
 
+/* Hashing what each claims would be nearly 300 GB of work. */
+static void headers_that_all_claim_a_mebibyte_are_damage(void **state) {
+    (void)state;
+    enum { HEADERS = 400000, CLAIM_MIB = 1 };
+    struct buf file = {0};
+    for (size_t i = 0; i < HEADERS; i++)
+        buf_append(&file, (char[]){'K', 'F', 'R', RECORDS_VERSION, 0, 0, 16 * CLAIM_MIB, 0}, 8);
+    struct records records = {0};
+    records_parse(&records, (struct bytes){file.data, file.size});
+    assert_int_equal(records.damaged, HEADERS);
+    assert_int_equal(records.by_key.entries.count, 0);
+    records_free(&records);
+    buf_free(&file);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(headers_that_all_claim_a_mebibyte_are_damage),
         cmocka_unit_test_setup_teardown(the_latest_record_counts, set_up, tear_down),
         cmocka_unit_test_setup_teardown(damage_anywhere_loses_one_record, set_up, tear_down),
         cmocka_unit_test_setup_teardown(repair_keeps_what_is_sound, set_up, tear_down),
