@@ -5,6 +5,7 @@ import json
 import signal
 
 import pytest
+from entry_cases import DEEDS, EntryCases
 from fake_gpu import use_fake_gpu
 from tune_cases import record_files, tune, wait_until, winner, write_spec
 
@@ -183,6 +184,18 @@ def test_a_t1_budget_holds_unless_flags_replace_it(project):
     project.run("best", "--search", "all", code=1)
     assert len(tried(tune(project, "--budget", 1))) == 1
     assert len(tried(tune(project, "--search", "all"))) == 4
+
+
+@pytest.mark.slow
+def test_a_module_is_searched_and_resumed_like_a_kernel(project):
+    cases = EntryCases()
+    cases.source = "scripted.c"
+    deeds = [DEEDS.index("RIGHT"), DEEDS.index("DECLINES")]
+    cases.spec(project, {"DOES": deeds, "US": [40, 30, 20, 10]})
+    out = tune(project, "--budget", 6)
+    assert counts(out, "timed", "untried") == (6, 2) and out["best"][0]["checked"]
+    assert winner(project.json("best", "--budget", 6)) == winner(out)
+    assert counts(tune(project, "--budget", 7), "timed", "untried") == (1, 1)
 
 
 @pytest.mark.parametrize(
