@@ -41,34 +41,18 @@ static const char *look_under(struct arena *arena, struct strings roots,
     return found;
 }
 
-/* The folder above the installed worker's, which a wrapper in the `worker` setting is not. */
-static const char *own_prefix(const struct settings *settings, struct arena *arena) {
-    struct settings plain = *settings;
-    plain.worker = NULL;
-    const char *worker = toolkit_worker(&plain, arena, NULL);
-    worker = worker ? worker : settings->worker;
-    return worker ? path_dir(arena, path_dir(arena, worker)) : NULL;
-}
-
 static const char *under(struct arena *arena, const char *dir, const char *name) {
     return dir && *dir ? path_join(arena, dir, name) : NULL;
 }
 
-static const char *python_on_path(struct arena *arena) {
-    struct strings dirs = text_split(arena, getenv("PATH"), ":");
-    for (size_t i = 0; i < dirs.count; i++)
-        if (file_is_regular(path_join(arena, dirs.items[i], "python3")))
-            return path_dir(arena, dirs.items[i]);
-    return NULL;
-}
-
 static const char *search_machine(const struct settings *settings, struct arena *arena,
                                   const struct wanted *wanted) {
-    const char *roots[] = {under(arena, own_prefix(settings, arena), "gemm"),
+    const char *python = toolkit_on_path(arena, "python3");
+    const char *roots[] = {toolkit_own_folder(settings, arena, "gemm"),
                            getenv("VIRTUAL_ENV"),
                            getenv("CONDA_PREFIX"),
                            under(arena, getenv("HOME"), ".local"),
-                           python_on_path(arena),
+                           python ? path_dir(arena, path_dir(arena, python)) : NULL,
                            "/usr/local",
                            "/usr"};
     return look_under(arena, strings_concat(arena, settings->cuda_search, STRINGS_OF(roots)),
@@ -108,7 +92,7 @@ const char *locate_heuristics(const struct settings *settings, struct arena *are
 
 const char *locate_module(const struct settings *settings, struct arena *arena,
                           struct error *error) {
-    const char *folder = under(arena, own_prefix(settings, arena), "share/kfarm/modules");
+    const char *folder = toolkit_own_folder(settings, arena, "share/kfarm/modules");
     if (folder && dir_exists(path_join(arena, folder, KFARM_GEMM_MODULE)))
         return folder;
     error_format(error, ERROR_MACHINE,
