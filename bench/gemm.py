@@ -67,7 +67,9 @@ def kernels_of(problems: list[Json], gpu: str) -> list[Json]:
         listed = write(folder / "problems.json", problems)
         plan = kfarm("gemm", "tune", listed, "--gpu", gpu, "--specs", folder)
     configs = {r["kernel"]: r["config"] for p in plan["problems"] for r in p["results"]}
-    return [{key: c[key] for key in (*KERNEL_KEYS, "schedule", "stream_k")} for c in configs.values()]
+    return [
+        {key: c[key] for key in (*KERNEL_KEYS, "schedule", "stream_k")} for c in configs.values()
+    ]
 
 
 def prepare(args: argparse.Namespace) -> None:
@@ -121,7 +123,7 @@ def report(pairs: list[tuple[Json, Json]], count: int) -> bool:
     show("checked", f"{checked} winners of {count} problems, among {min(timed)} or more candidates")
     means = {provider: statistics.geometric_mean(figures) for provider, figures in ratios.items()}
     for provider, mean in means.items():
-        show(provider, f"the best of its top {TOP} takes {mean:.3f} of the best's time (goal: 1.05)")
+        show(provider, f"its top {TOP}'s best takes {mean:.3f} of the best's time (goal: 1.05)")
     largest = max(won, key=lambda pair: flops(pair[0]))[1]
     share = (largest["cublas_us"] or 0) / largest["time_us"]
     show("cuBLAS", f"{largest['name']} reaches {share:.1%} of its speed (goal: 90%)")

@@ -104,12 +104,16 @@ static void print_trouble(struct call *call, const kfarm_gemms *gemms, size_t in
         kfarm_gemms_candidate(gemms, index, i, &candidate, &result);
         if (result.outcome == KFARM_OUTCOME_OK || result.outcome == KFARM_OUTCOME_PENDING)
             continue;
-        if (*result.artifact)
+        bool built = *result.artifact;
+        if (!built && map_find(seen, &candidate.kernel, sizeof candidate.kernel))
+            continue;
+        if (result.outcome == KFARM_OUTCOME_COMPILE_ERROR)
+            results[count++] = result;
+        else
             gemm_note(gemms, index,
                       arena_printf(&call->arena, "%s: %s: %s", candidate.name,
-                                   kfarm_outcome_name(result.outcome), candidate.message));
-        else if (!map_find(seen, &candidate.kernel, sizeof candidate.kernel))
-            results[count++] = result;
+                                   kfarm_outcome_name(result.outcome),
+                                   built ? candidate.message : result.log));
         map_put(seen, &candidate.kernel, sizeof candidate.kernel);
     }
     if (count)

@@ -163,7 +163,19 @@ static void put_build(struct jout *out, const kfarm_gemms *gemms, struct arena *
     jout_text(out, "cxx_flags", "-std=c++17");
     jout_text(out, "link_flags", "-lcublasLt");
     jout_text(out, "arch", arena_printf(arena, "sm_%da", gemms->target->arch));
+}
+
+/* A reference would take its macros from its spec's first config. Fixed ones, which its sources
+ * do not read, let one library serve every problem and every winner. */
+static void put_reference(struct jout *out, int arch, struct arena *arena) {
+    static const struct gemm_type none = {"void", .bits = 8};
+    struct gemm_operand operand = {&none, .alignment = 1};
+    struct gemm_problem problem = {
+        .a = operand, .b = operand, .c = operand, .d = operand, .accumulator = &none};
     jout_object(out, "reference");
+    jout_object(out, "params");
+    gemm_put_macros(out, arch, &problem, &(struct gemm_config){.schedule = SCHEDULE_PLAIN});
+    jout_end(out);
     jout_text(out, "entry", "gemm_reference");
     put_sources(out, "reference.cu cublas.cpp", arena);
     jout_text(out, "cuda_flags", "-std=c++17");
@@ -192,6 +204,7 @@ bool gemm_write_spec(kfarm_gemms *gemms, const struct gemm_job *job, bool duel, 
     jout_object(&out, NULL);
     jout_text(&out, "description", job->name);
     put_build(&out, gemms, &arena);
+    put_reference(&out, gemms->target->arch, &arena);
     put_problem(&out, gemms->target->arch, &job->problem);
     put_params(&out, gemms->target->arch, job, duel);
     jout_strings(&out, "runtime", runtime);

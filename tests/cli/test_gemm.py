@@ -212,7 +212,13 @@ def test_bad_usage_names_its_cause(project, text, options, code, message):
 
 
 def test_what_cutlass_cannot_build_is_reported_and_the_rest_go_on(project):
-    changes = [{"k": 1001}, {"dtype_b": "bf16"}, {"dtype_d": "f64"}, {"k": 12, "alignment_a": 8}, {}]
+    changes = [
+        {"k": 1001},
+        {"dtype_b": "bf16"},
+        {"dtype_d": "f64"},
+        {"k": 12, "alignment_a": 8},
+        {},
+    ]
     dump, errors = suggest(project, *({**PROBLEM, **change} for change in changes), code=1)
     assert [len(problem["configs"]) for problem in dump] == [0, 0, 0, 0, 10]
     for message in (
@@ -230,7 +236,7 @@ def test_problems_may_have_different_keys(project):
     rows = list(csv.DictReader(done.stdout.splitlines()))
     assert {(r["m"], r["dtype_a"], r["beta"], r["voidC"], r["note"]) for r in rows} == {
         ("512", "f16", "0.0", "True", ""),
-        ("64", "f16", "2", "False", "'=a,\"b\""),
+        ("64", "f16", "2", "False", '\'=a,"b"'),
     }
     assert "'batchcount' has no effect; did you mean 'batch_count'?" in done.stderr
 

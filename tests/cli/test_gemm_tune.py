@@ -7,7 +7,10 @@ import pytest
 from fake_gpu import use_fake_gpu
 
 TILE = {"cta_tile_m": 128, "cta_tile_n": 64, "cta_tile_k": 32, "stream_k": True}
-CONFIGS = [{**TILE, "split_k_slices": 3}, {**TILE, "swizzle_size": 2}]
+CONFIGS = [
+    {**TILE, "cluster_m": 2, "swizzle_size": 2},
+    {**TILE, "split_k_slices": 3},
+]
 F32 = {"dtype_a": "f32", "dtype_b": "f32", "dtype_d": "f32", "configs": CONFIGS}
 PROBLEMS = [
     {"m": 8, "n": 12, "k": 32, **F32, "layout": "tnn"},
@@ -59,3 +62,9 @@ def test_winners_are_checked_set_beside_cublas_and_stored(project, log):
 
     specs = project.run(*tune, "--specs", "specs").stdout.split()
     assert [best["config"]["splits"] for best in project.json("best", *specs)["best"]] == [1, 1]
+
+    project.run("bundle", "export", "b.tar.zst", *specs)
+    elsewhere = ("--cache-dir", "other", "--nvcc", "none", "--cutlass", ".")
+    project.run("bundle", "import", "b.tar.zst", *elsewhere)
+    carried = project.json(*tune, *elsewhere, "--force")["problems"][0]
+    assert carried["cublas_us"] == pytest.approx(25, abs=0.1) and not carried["best"]["stored"]
