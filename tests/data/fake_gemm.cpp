@@ -1,6 +1,6 @@
 // Stands in for the GEMM module on the fake GPU: small f32 problems, read by the real call.h.
-// A candidate takes 10 us for each of its splits, and cuBLAS 25 us. A swizzle of 2 loses a term,
-// and cuBLAS has no kernel for a batch.
+// A candidate takes 10 us for each split and each block of its cluster, and cuBLAS 25 us. A swizzle
+// of 2 loses a term, and cuBLAS has no kernel for a batch.
 #include <cstdlib>
 #include <dlfcn.h>
 
@@ -54,5 +54,6 @@ KFARM_ENTRY int gemm(const kfarm_call *call) {
         return problem.batch > 1 ? refuse(call, KFARM_ENTRY_UNSUPPORTED, "cuBLAS", "no kernel")
                                  : queue(call, problem, 25, 0);
     return queue(call, scalar<int32_t>(call, "transposed") ? problem.transposed() : problem,
-                 10.0 * scalar<int32_t>(call, "splits"), scalar<int32_t>(call, "swizzle") == 2);
+                 10.0 * GEMM_CLUSTER_M * scalar<int32_t>(call, "splits"),
+                 scalar<int32_t>(call, "swizzle") == 2);
 }
