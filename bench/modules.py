@@ -12,6 +12,7 @@ from __future__ import annotations
 import argparse
 import ctypes
 import json
+import os
 import shutil
 import sys
 from collections.abc import Sequence
@@ -74,6 +75,8 @@ def race(case: str, args: argparse.Namespace, nvcc: Path) -> None:
     sources, variants = CASES[case], [32 * (i + 1) for i in range(args.variants)]
     print(f"{case}: {len(variants)} variants of {', '.join(sources)}; {args.workers} jobs")
     with scratch() as folder:
+        # Farms that share a TMPDIR also share the node's CPU slots, for which ninja would not wait.
+        os.environ["TMPDIR"] = str(folder)
         for source in sources:
             (folder / source).write_text(SOURCES[source])
         spec = {"module": case, "sources": sources, "params": {"VARIANT": variants}}

@@ -57,7 +57,7 @@ static void encode(struct pool_job *pool_job, struct pack *pack) {
         .toolchain = *target->lookup.search.toolchain,
         .arch = target->arch,
         .layers = sweep->layers,
-        .since_us = sweep->started_us,
+        .since_us = sweep->part.since_us,
         .rebuild = settings->always_compile,
         .impatient =
             job->busy_since_ms &&

@@ -265,7 +265,7 @@ def test_status_explain_and_shards(project):
 
     def explain(**options):
         miss = project.json("explain", "--arch=sm_90", **options)["causes"][0]
-        return miss["cause"], miss["detail"].replace(f"{project.dir}/", ""), miss["command"]
+        return miss["cause"], miss["detail"].replace(f"{project.dir}/", ""), miss["misses"][0]["command"]
 
     assert explain(env={"CPATH": "/x"})[0] == "compiler"
     project.write("h.h", "#define H 20\n")
