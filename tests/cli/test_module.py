@@ -176,7 +176,9 @@ def test_flags_that_nvcc_refuses_stop_the_run_once(project):
 def test_a_step_of_nvcc_that_is_killed_is_not_a_compile_error(project):
     module(project, {"k.cu": "int x;\n"})
     real = shutil.which("g++")
-    killed = script(project, "g++", f'case "$*" in *__CUDACC__*) kill -9 $$;; esac\nexec {real} "$@"')
+    killed = script(
+        project, "g++", f'case "$*" in *__CUDACC__*) kill -9 $$;; esac\nexec {real} "$@"'
+    )
     (result,) = project.precompile("--host-compiler", killed, code=1)["results"]
     assert result["status"] == "crashed"
     assert result["log"].startswith("the compiler of k.cu was killed, probably for lack of memory")
@@ -271,7 +273,9 @@ def test_nvcc_is_found_in_each_layout(project, variable, nvcc, host):
     places = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "VIRTUAL_ENV", "KFARM_CUDA_HOME"]
     checks = project.json("doctor", env={**dict.fromkeys(places), variable: project.dir}, code=None)
     assert checks["nvcc"]["found"] == str(project.dir / nvcc)
-    assert checks["host_compiler"]["found"] == str(project.dir / host if host else shutil.which("g++"))
+    assert checks["host_compiler"]["found"] == str(
+        project.dir / host if host else shutil.which("g++")
+    )
 
 
 def test_without_a_compiler(project):

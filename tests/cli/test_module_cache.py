@@ -62,7 +62,7 @@ def test_params_reach_sources_by_every_way(project):
         "value.c": "int pasted(), flag(), system_();\n"
         "int value(void) { return pasted() + flag() + system_() + OUTER; }\n",
         "unreached.c": "#include <stdlib.h>\nint unreached;\n",
-        "hidden/by_flag.h": "#ifndef HIDDEN\n#define HIDDEN 0\n#endif\n#define FROM_HEADER HIDDEN\n",
+        "hidden/by_flag.h": "#if !HIDDEN\n#define HIDDEN 0\n#endif\n#define FROM_HEADER HIDDEN\n",
     }
     params = {
         "PASTED": [10],
@@ -243,7 +243,9 @@ def test_absolute_sources_and_system_folders_stay_out_of_the_request(project):
         project.write(f"../{name}/src/a.c", VALUE.replace('"h.h"', "<h.h>"))
         system = project.write(f"../{name}/system/h.h", "#define H 10\n").resolve().parent
         source = str(system.parent / "src/a.c")
-        module(project, {}, sources=[source], params={"N": [1]}, cxx_flags=["-isystem", str(system)])
+        module(
+            project, {}, sources=[source], params={"N": [1]}, cxx_flags=["-isystem", str(system)]
+        )
         return system
 
     place("here")
@@ -265,7 +267,11 @@ def test_status_explain_and_shards(project):
 
     def explain(**options):
         miss = project.json("explain", "--arch=sm_90", **options)["causes"][0]
-        return miss["cause"], miss["detail"].replace(f"{project.dir}/", ""), miss["misses"][0]["command"]
+        return (
+            miss["cause"],
+            miss["detail"].replace(f"{project.dir}/", ""),
+            miss["misses"][0]["command"],
+        )
 
     assert explain(env={"CPATH": "/x"})[0] == "compiler"
     project.write("h.h", "#define H 20\n")
