@@ -88,6 +88,12 @@ class Summary:
 
 
 @dataclass(frozen=True)
+class SweepSummary(Summary):
+    objects_compiled: int
+    libraries_linked: int
+
+
+@dataclass(frozen=True)
 class TuningSummary(Summary):
     pruned: int
     timed: int
@@ -139,8 +145,8 @@ def read_timing(spec: Spec, raw: _abi.Result, timing: _abi.Timing) -> Timing:
     return Timing(**_copied(Timing, timing, given))
 
 
-def read_summary(raw: _abi.Summary) -> Summary:
-    return Summary(**_copied(Summary, raw, {}))
+def read_summary(raw: _abi.Summary) -> SweepSummary:
+    return SweepSummary(**_copied(SweepSummary, raw, {}))
 
 
 def read_tuning_summary(raw: _abi.TuningSummary) -> TuningSummary:
