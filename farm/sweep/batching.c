@@ -16,19 +16,19 @@ enum {
 /* Where one batch for each worker would be the whole sweep, a first round of lone compiles would
  * be a large part of it. So it begins with batches, and their budget bounds the loss. */
 struct batching batching_begin(size_t configs, size_t references, size_t workers, bool is_light) {
-    size_t share = howmany(configs + MIN(references, workers) * LONE_COMPILE_KERNELS, workers);
-    bool opens =
-        is_light && configs >= LONE_COMPILE_KERNELS * workers && share <= BATCH_MOST_KERNELS;
+    size_t handicap = MIN(references, workers) * LONE_COMPILE_KERNELS;
+    bool opens = is_light && configs >= LONE_COMPILE_KERNELS * workers &&
+                 configs <= BATCH_MOST_KERNELS * workers;
     return (struct batching){
-        .workers = workers, .openings = opens ? workers : 0, .opening_size = share, .is_on = true};
+        .workers = workers, .openings = opens ? workers : 0, .handicap = handicap, .is_on = true};
 }
 
 struct batch_limits batching_next(struct batching *batching, size_t left) {
     if (batching->is_on && batching->openings && !batching->setbacks) {
+        size_t share = howmany(left + batching->handicap, batching->openings);
+        size_t size = MIN(MIN(share, left), BATCH_MOST_KERNELS);
         batching->openings--;
-        return (struct batch_limits){batching->opening_size,
-                                     START_BUDGET_US +
-                                         KERNEL_BUDGET_US * (int64_t)batching->opening_size};
+        return (struct batch_limits){size, START_BUDGET_US + KERNEL_BUDGET_US * (int64_t)size};
     }
     int64_t mean_us = batching->kernels ? batching->kernels_us / batching->kernels + 1 : INT64_MAX;
     if (!batching->is_on || !batching->suits || mean_us > SHORT_US)

@@ -8,7 +8,8 @@
 /* Zeroed makes no batches. */
 struct batching {
     size_t workers;
-    size_t openings, opening_size; /* the batches that are left to send before any time is known */
+    size_t openings; /* the batches that are left to send before any time is known */
+    size_t handicap; /* the references' time, in kernels of a batch */
     bool is_on, suits;
     size_t setbacks; /* each halves the largest size, until a batch is built */
     int64_t kernels, kernels_us;

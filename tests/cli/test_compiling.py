@@ -234,3 +234,11 @@ def test_load_check_needs_a_driver(project):
     project.spec("__global__ void k() {}")
     env = {"KFARM_DRIVER": project.dir / "no-driver.so"}
     project.run("precompile", "--arch", "sm_90", "--load-check", env=env, code=3)
+
+
+def test_workers_that_keep_to_an_architecture_build_every_config_for_both(project):
+    project.spec(marked("P", "#include <stdint.h>"), params={"P": list(range(1, 6))})
+    output = project.precompile("--workers", 2, "--no-twins", arch="sm_80,sm_90")
+    assert marks(output) == [p for p in range(1, 6) for _ in range(2)]
+    first = min(output["results"], key=lambda r: (r["worker"] != 1, r["started_us"]))
+    assert first["worker"] != 1 or first["arch"] == "sm_90"

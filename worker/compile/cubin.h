@@ -12,8 +12,9 @@
 enum { CUBIN_COMMON = -1 };
 enum { CUBIN_FIRST_UNKNOWN_ARCH = 100 }; /* from there on, a cubin holds its code twice */
 enum { CUBIN_SECTION_NAMES = 1, CUBIN_SYMBOL_NAMES, CUBIN_SYMBOLS }; /* the first sections */
-#define CUBIN_HELPER "$__internal_" /* then a number: the assembler's own code, as for a division  \
-                                     */
+#define CUBIN_HELPER                                                                               \
+    "$__internal_" /* then a number: the assembler's own code, as for a division                   \
+                    */
 
 /* A string, a symbol or a section. */
 struct cubin_part {

@@ -1,5 +1,6 @@
 #include "worker/compile/heap.h"
 
+#include <malloc.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -22,6 +23,19 @@ static _Thread_local struct {
     char *start;       /* null while there is none */
     size_t used_bytes; /* since it was last cleared */
 } heap;
+
+void heap_tune_malloc(void) {
+    enum { MIB = 1024 * 1024, FIRST_BYTES = 30 * MIB };
+    /* Otherwise each compile gives its memory back, and the next one faults it in again. */
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 128 * MIB);
+    mallopt(M_TOP_PAD, 4 * MIB);
+    char *first = malloc(FIRST_BYTES);
+    if (first)
+        madvise(first + -(uintptr_t)first % HUGE_PAGE_BYTES, FIRST_BYTES - HUGE_PAGE_BYTES,
+                MADV_HUGEPAGE);
+    free(first);
+}
 
 void heap_watch(bool is_compiling) {
     heap.is_watched = is_compiling;
@@ -58,8 +72,8 @@ static bool fill(char *address, size_t size, int fd, off_t offset) {
     heap.used_bytes = MAX(heap.used_bytes, at + size);
     for (size_t done = 0; done < size;) {
         ssize_t got = pread(fd, address + done, size - done, offset + (off_t)done);
-        if (got < 0)
-            return false;
+        if (got < 0 || (got == 0 && size - done >= page))
+            return false; /* a page past the file's end must fault, not read as zeros */
         if (got == 0)
             memset(address + done, 0, size - done);
         done = got ? done + (size_t)got : size;

@@ -8,6 +8,8 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+/* Spares the compiler's other memory most of its page faults too. */
+void heap_tune_malloc(void);
 /* Whether this thread's calls are NVRTC's. */
 void heap_watch(bool is_compiling);
 

@@ -1,6 +1,5 @@
 #include "worker/compile/nvrtc.h"
 
-#include <malloc.h>
 #include <time.h>
 
 #include "base/dynlib.h"
@@ -59,13 +58,6 @@ static const struct dynlib_symbol symbols[] = {
 
 static char *opened;
 
-/* Otherwise each compile gives its memory back, and the next one faults it in again. */
-static void keep_freed_memory(void) {
-    mallopt(M_MMAP_THRESHOLD, 32 * 1024 * 1024);
-    mallopt(M_TRIM_THRESHOLD, 128 * 1024 * 1024);
-    mallopt(M_TOP_PAD, 4 * 1024 * 1024);
-}
-
 bool nvrtc_open(const struct toolchain *toolchain, struct error *error) {
     if (opened)
         return strcmp(opened, toolchain->nvrtc) == 0 ||
@@ -75,7 +67,7 @@ bool nvrtc_open(const struct toolchain *toolchain, struct error *error) {
         !dynlib_load(toolchain->nvrtc, symbols, COUNT_OF(symbols), &api, error))
         return error_prefix(error, "cannot load NVRTC 12 or later");
     opened = mem_strdup(toolchain->nvrtc);
-    keep_freed_memory();
+    heap_tune_malloc();
     return true;
 }
 
