@@ -237,8 +237,12 @@ def test_load_check_needs_a_driver(project):
 
 
 def test_workers_that_keep_to_an_architecture_build_every_config_for_both(project):
-    project.spec(marked("P", "#include <stdint.h>"), params={"P": list(range(1, 6))})
-    output = project.precompile("--workers", 2, "--no-twins", arch="sm_80,sm_90")
-    assert marks(output) == [p for p in range(1, 6) for _ in range(2)]
-    first = min(output["results"], key=lambda r: (r["worker"] != 1, r["started_us"]))
-    assert first["worker"] != 1 or first["arch"] == "sm_90"
+    source = "#include <stdbool.h>\ntemplate <int N> __global__ void k() {}"
+    project.spec(source, kernel="k<{N}>", params={"N": [1, 2, 3, 4]})
+    output = project.precompile("--workers", 2, "--no-batch", arch="sm_80,sm_90")
+    assert counts(output) == (8, 0, 0, 0)
+    own = [r for r in output["results"] if r["arch"] == ("sm_80", "sm_90")[r["worker"]]]
+    for result in output["results"]:
+        same_worker = [r["started_us"] for r in own if r["worker"] == result["worker"]]
+        assert result in own or max(same_worker, default=0) < result["started_us"]
+    assert len(own) >= 4
