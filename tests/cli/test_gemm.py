@@ -314,7 +314,9 @@ def test_a_real_kernel_is_compiled_once_and_travels_in_a_bundle(project, gpu, ar
     one = {**PROBLEM, "configs": [{**TILE, "cta_tile_n": 16 if gpu == "H100_SXM" else 64}]}
     one["configs"][0]["stream_k"] = False
     tune = ("gemm", "tune", listed(project, one, {**one, "m": 8}), "--gpu", gpu)
-    done = project.run(*tune, "--compile-only", "--cutlass", PACKAGES, "--json", code=None)
+    done = project.run(
+        *tune, "--compile-only", "--cutlass", PACKAGES, "--json", code=None, timeout=900
+    )
     if done.returncode == 3:
         pytest.skip(done.stderr)
     found = json.loads(done.stdout)
