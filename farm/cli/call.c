@@ -7,8 +7,6 @@
 #include "farm/cli/inputs.h"
 #include "farm/cli/output.h"
 
-#define DEFAULT_SPEC "kfarm.json"
-
 const char *call_text(const struct call *call, const char *name) {
     for (size_t i = call->flags.count; i-- > 0;)
         if (strcmp(call->flags.items[i].name, name) == 0)
@@ -49,6 +47,14 @@ kfarm_status call_integer(const struct call *call, const char *name, int64_t lea
                             text, least, most);
     *number = value;
     return KFARM_OK;
+}
+
+kfarm_status call_timing_mode(const struct call *call, kfarm_timing_mode *mode) {
+    const char *wanted = call_text(call, "mode"), *name;
+    for (*mode = 0; (name = kfarm_timing_mode_name(*mode)); (*mode)++)
+        if (!wanted || strcmp(wanted, name) == 0)
+            return KFARM_OK;
+    return output_error(KFARM_ERROR_INPUT, "--mode takes cold, warm or graph, not '%s'", wanted);
 }
 
 kfarm_status call_real(const struct call *call, const char *name, double least, double most,

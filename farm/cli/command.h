@@ -19,6 +19,7 @@ struct flag {
 struct call;
 
 #define ANY_NUMBER SIZE_MAX
+#define DEFAULT_SPEC "kfarm.json"
 
 struct command {
     const char *name;     /* "precompile"; two words make a sub-command: "cache stats" */
@@ -71,6 +72,8 @@ kfarm_status call_integer(const struct call *call, const char *name, int64_t lea
                           int64_t *number);
 kfarm_status call_real(const struct call *call, const char *name, double least, double most,
                        double *number);
+/* From --mode; cold if that was not given. */
+kfarm_status call_timing_mode(const struct call *call, kfarm_timing_mode *mode);
 /* Loads the operands from `first` on, narrowed by --set; kfarm.json when there are none. */
 kfarm_status call_specs(struct call *call, size_t first, struct specs *specs);
 /* The farm, made on first need, with its messages going to stderr. */

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "farm/cli/command.h"
+#include "farm/cli/outfile.h"
 #include "farm/cli/output.h"
 
 #define DEFAULT_FILE "compile_commands.json"
@@ -18,18 +19,10 @@ static bool may_replace(const char *path) {
 }
 
 static kfarm_status save(const char *path, const struct buf *text) {
-    struct error error;
-    if (strcmp(path, "-") == 0) {
-        output_write(NULL, text->data, text->size);
-        return KFARM_OK;
-    }
-    if (!may_replace(path))
+    if (strcmp(path, "-") != 0 && !may_replace(path))
         return output_error(KFARM_ERROR_INPUT,
                             "will not write over %s: it is not a list of compile commands", path);
-    if (!file_publish(path, text->data, text->size, &error))
-        return output_error((kfarm_status)error.kind, "%s", error.message);
-    output_note("wrote %s", path);
-    return KFARM_OK;
+    return outfile_save(path, text);
 }
 
 static kfarm_status run(struct call *call) {

@@ -1,14 +1,10 @@
 #include "farm/cli/gemm.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "base/file.h"
 #include "farm/cli/inputs.h"
+#include "farm/cli/outfile.h"
 #include "farm/cli/output.h"
 
 kfarm_status gemm_load(struct call *call, kfarm_gemms **gemms) {
@@ -23,40 +19,6 @@ kfarm_status gemm_load(struct call *call, kfarm_gemms **gemms) {
         sizeof options, call_text(call, "gpu"), call_text(call, "provider"), (size_t)top,
         call_text(call, "schedules") && strcmp(call_text(call, "schedules"), "all") == 0};
     return output_check(kfarm_gemms_load(farm, call->operands.items[0], &options, gemms));
-}
-
-static bool same_file(const char *first, const char *second) {
-    struct stat a, b;
-    return stat(first, &a) == 0 && stat(second, &b) == 0 && S_ISREG(a.st_mode) &&
-           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
-kfarm_status gemm_check_output(struct call *call, const char *flag, const char *path) {
-    const char *target = access(path, F_OK) == 0 ? path : path_dir(&call->arena, path);
-    const char *why = same_file(path, call->operands.items[0]) ? "it is the problem list"
-                      : !*path || dir_exists(path)             ? "it is not a file's name"
-                      : access(target, W_OK) != 0              ? strerror(errno)
-                                                               : NULL;
-    return why ? output_error(KFARM_ERROR_INPUT, "--%s: cannot write '%s': %s", flag, path, why)
-               : KFARM_OK;
-}
-
-/* A file is replaced whole. A link, a pipe or a device is written through. */
-kfarm_status gemm_save(const char *path, const struct buf *text) {
-    struct error error;
-    struct stat info;
-    bool ok;
-    if (lstat(path, &info) != 0 || S_ISREG(info.st_mode)) {
-        ok = file_publish(path, text->data, text->size, &error);
-    } else {
-        int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-        ok = fd >= 0 && file_write_all(fd, text->data, text->size);
-        ok = ((fd < 0 || close(fd) == 0) && ok) ||
-             error_errno(&error, ERROR_INPUT, "cannot write %s", path);
-    }
-    return ok ? KFARM_OK
-              : output_error(error.kind == ERROR_MACHINE ? KFARM_ERROR_MACHINE : KFARM_ERROR_INPUT,
-                             "%s", error.message);
 }
 
 kfarm_gemms_summary gemm_summary(const kfarm_gemms *gemms) {
@@ -95,24 +57,23 @@ static kfarm_status check_file(struct call *call, size_t file) {
     const char *first = file ? call_text(call, FILES[0].flag) : NULL;
     if (!path)
         return KFARM_OK;
-    if (first && (strcmp(path, first) == 0 || same_file(path, first)))
+    if (first && outfile_is_same(path, first))
         why = "the testlist goes there";
     else if (strcmp(path, "-") == 0 && !call->json)
         return KFARM_OK;
     else
         why = strcmp(path, "-") == 0 ? "--json goes there" : input_objection(path);
-    return why ? output_error(KFARM_ERROR_INPUT, "--%s: cannot write '%s': %s", flag, path, why)
-               : gemm_check_output(call, flag, path);
+    return outfile_refuse(flag, path, why ? why : outfile_objection(call, path));
 }
 
 static kfarm_status write_file(const struct call *call, const kfarm_gemms *gemms, size_t file) {
     const char *path = call_text(call, FILES[file].flag);
-    if (!path || strcmp(path, "-") == 0)
-        return path ? FILES[file].write(gemms, output_write, NULL) : KFARM_OK;
+    if (!path)
+        return KFARM_OK;
     struct buf text = {0};
     kfarm_status status = output_check(FILES[file].write(gemms, buf_write, &text));
-    if (status == KFARM_OK && (status = gemm_save(path, &text)) == KFARM_OK)
-        output_note("wrote %s", path);
+    if (status == KFARM_OK)
+        status = outfile_save(path, &text);
     buf_free(&text);
     return status;
 }

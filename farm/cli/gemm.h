@@ -2,7 +2,6 @@
 #ifndef FARM_CLI_GEMM_H
 #define FARM_CLI_GEMM_H
 
-#include "base/buf.h"
 #include "farm/cli/command.h"
 
 /* clang-format off */
@@ -14,14 +13,8 @@
     {"top", "N", "Suggestions for each problem (default 10)", NULL}
 /* clang-format on */
 
-/* These print their own error. */
-
-/* Loads the operand. The caller frees the list. */
+/* Loads the operand, or says why not. The caller frees the list. */
 kfarm_status gemm_load(struct call *call, kfarm_gemms **gemms);
-/* Refuses a path for the flag that holds an input or cannot be written. */
-kfarm_status gemm_check_output(struct call *call, const char *flag, const char *path);
-kfarm_status gemm_save(const char *path, const struct buf *text);
-
 kfarm_gemms_summary gemm_summary(const kfarm_gemms *gemms);
 kfarm_gemm gemm_problem(const kfarm_gemms *gemms, size_t index);
 /* On stderr, with the problem's place in the list. */

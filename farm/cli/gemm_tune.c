@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "farm/cli/findings.h"
 #include "farm/cli/gemm.h"
+#include "farm/cli/outfile.h"
 #include "farm/cli/output.h"
 
 static bool show_compiles(void *user, const kfarm_summary *summary) {
@@ -26,31 +27,28 @@ static bool show_problems(void *user, const kfarm_tuning_summary *summary) {
 }
 
 static kfarm_status read_options(const struct call *call, kfarm_tuning_options *options) {
-    const char *mode = call_text(call, "mode"), *schedules = call_text(call, "schedules"), *name;
+    const char *schedules = call_text(call, "schedules");
     *options = (kfarm_tuning_options){.size = sizeof *options,
                                       .no_race = !call_switch(call, "race", true),
                                       .force = call_switch(call, "force", false),
                                       .lock_clocks = call_switch(call, "lock-clocks", false),
                                       .progress = show_problems};
-    while (mode && (name = kfarm_timing_mode_name(options->mode)) && strcmp(name, mode) != 0)
-        options->mode++;
-    if (!kfarm_timing_mode_name(options->mode))
-        return output_error(KFARM_ERROR_INPUT, "--mode takes cold, warm or graph, not '%s'", mode);
     if (schedules && strcmp(schedules, "best") != 0 && strcmp(schedules, "all") != 0)
         return output_error(KFARM_ERROR_INPUT, "--schedules takes best or all, not '%s'",
                             schedules);
-    return call_real(call, "repeat", 0.001, 1e7, &options->repeat_ms);
+    kfarm_status status = call_timing_mode(call, &options->mode);
+    return status == KFARM_OK ? call_real(call, "repeat", 0.001, 1e7, &options->repeat_ms) : status;
 }
 
 static kfarm_status write_spec(struct call *call, kfarm_gemms *gemms, size_t index,
                                const char *dir) {
     const char *path = arena_printf(&call->arena, "%s/gemm-%zu.json", dir, index);
     struct buf text = {0};
-    kfarm_status status = gemm_check_output(call, "specs", path);
+    kfarm_status status = outfile_refuse("specs", path, outfile_objection(call, path));
     if (status == KFARM_OK)
         status = output_check(kfarm_gemms_write_spec(gemms, index, buf_write, &text));
     if (status == KFARM_OK)
-        status = gemm_save(path, &text);
+        status = outfile_write(path, &text);
     if (status == KFARM_OK && !call->json)
         puts(path);
     buf_free(&text);
@@ -66,7 +64,7 @@ static kfarm_status copy_sources(struct call *call, const kfarm_gemms *gemms, co
     kfarm_status status = KFARM_OK;
     for (size_t i = 0; i < names.count && status == KFARM_OK; i++)
         status = file_read(path_join(&call->arena, from, names.items[i]), SIZE_MAX, &text, &error)
-                     ? gemm_save(path_join(&call->arena, to, names.items[i]), &text)
+                     ? outfile_write(path_join(&call->arena, to, names.items[i]), &text)
                      : output_error(KFARM_ERROR_MACHINE, "%s", error.message);
     buf_free(&text);
     return status;

@@ -1,13 +1,10 @@
 #include "farm/cli/reports.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "farm/cli/inputs.h"
+#include "farm/cli/outfile.h"
 #include "farm/cli/output.h"
 
 /* The path given for a format, or null. */
@@ -29,32 +26,15 @@ bool reports_use_stdout(const struct call *call) {
     return false;
 }
 
-static bool same_file(const char *first, const char *second) {
-    struct stat a, b;
-    return strcmp(first, second) == 0 ||
-           (stat(first, &a) == 0 && stat(second, &b) == 0 && S_ISREG(a.st_mode) &&
-            a.st_dev == b.st_dev && a.st_ino == b.st_ino);
-}
-
 /* Why a format's file will not do, or null. */
 static const char *objection(struct call *call, kfarm_report_format format, const char *path) {
     for (kfarm_report_format other = 0; other < format; other++)
-        if (path_of(call, other) && same_file(path_of(call, other), path))
+        if (path_of(call, other) && outfile_is_same(path_of(call, other), path))
             return "another report goes there";
     if (strcmp(path, "-") == 0)
         return call->json ? "--json goes there" : NULL;
-    bool is_input = !call->operands.count && same_file("kfarm.json", path);
-    for (size_t i = 0; i < call->operands.count; i++)
-        is_input |= same_file(call->operands.items[i], path);
-    if (is_input)
-        return "it is also an input";
-    const char *why = input_objection(path);
-    if (why)
-        return why;
-    if (!*path || dir_exists(path))
-        return "it is not a file's name";
-    const char *target = access(path, F_OK) == 0 ? path : path_dir(&call->arena, path);
-    return access(target, W_OK) == 0 ? NULL : strerror(errno);
+    const char *why = outfile_objection(call, path);
+    return why ? why : input_objection(path);
 }
 
 kfarm_status reports_check(struct call *call) {
@@ -62,34 +42,18 @@ kfarm_status reports_check(struct call *call) {
         const char *path = path_of(call, format);
         const char *why = path ? objection(call, format, path) : NULL;
         if (why)
-            return output_error(KFARM_ERROR_INPUT, "--%s: cannot write '%s': %s",
-                                kfarm_report_format_name(format), path, why);
+            return outfile_refuse(kfarm_report_format_name(format), path, why);
     }
     return KFARM_OK;
-}
-
-/* A file is replaced whole. A link, a pipe or a device is written through. */
-static bool save_text(const char *path, const struct buf *text, struct error *error) {
-    struct stat info;
-    if (lstat(path, &info) != 0 || S_ISREG(info.st_mode))
-        return file_publish(path, text->data, text->size, error);
-    int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-    bool ok = fd >= 0 && file_write_all(fd, text->data, text->size);
-    ok = (fd < 0 || close(fd) == 0) && ok;
-    return ok || error_errno(error, ERROR_INPUT, "cannot write %s", path);
 }
 
 static kfarm_status save(kfarm_report *report, kfarm_report_format format, const char *path) {
     if (strcmp(path, "-") == 0)
         return kfarm_report_write(report, format, output_write, NULL);
     struct buf text = {0};
-    struct error error;
     kfarm_status status = output_check(kfarm_report_write(report, format, buf_write, &text));
-    if (status == KFARM_OK && !save_text(path, &text, &error))
-        status = output_error(error.kind == ERROR_MACHINE ? KFARM_ERROR_MACHINE : KFARM_ERROR_INPUT,
-                              "%s", error.message);
     if (status == KFARM_OK)
-        output_note("wrote %s", path);
+        status = outfile_save(path, &text);
     buf_free(&text);
     return status;
 }

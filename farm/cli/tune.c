@@ -9,14 +9,6 @@
 
 enum { DAY_S = 24 * 3600 };
 
-static kfarm_status read_mode(const struct call *call, kfarm_timing_mode *mode) {
-    const char *wanted = call_text(call, "mode"), *name;
-    for (*mode = 0; (name = kfarm_timing_mode_name(*mode)); (*mode)++)
-        if (!wanted || strcmp(wanted, name) == 0)
-            return KFARM_OK;
-    return output_error(KFARM_ERROR_INPUT, "--mode takes cold, warm or graph, not '%s'", wanted);
-}
-
 static kfarm_status read_search(const struct call *call, kfarm_search *search) {
     const char *wanted = call_text(call, "search"), *name;
     for (*search = 0; (name = kfarm_search_name(*search)); (*search)++)
@@ -49,7 +41,7 @@ static kfarm_status read_method(const struct call *call, kfarm_tuning_options *o
     kfarm_status status = call_real(call, "top-k", 1e-9, 1e7, &options->top_k);
     if (status == KFARM_OK)
         status = read_budget(call, options);
-    return status == KFARM_OK ? read_mode(call, &options->mode) : status;
+    return status == KFARM_OK ? call_timing_mode(call, &options->mode) : status;
 }
 
 static kfarm_status read_effort(const struct call *call, kfarm_tuning_options *options) {

@@ -201,7 +201,7 @@ def test_a_bad_problem_is_refused_by_index_and_field(project, change, message):
         (None, (*H100, "--provider", "x"), 2, "takes builtin or nvidia"),
         (None, (*H100, "--provider", "nvidia", "--heuristics", "./no.so"), 3, "no.so"),
         (None, (*H100, "--provider", "nvidia", "--heuristics", "libm.so.6"), 3, "has no nvMatmul"),
-        (None, (*H100, "--dump", "problems.json"), 2, "it is the problem list"),
+        (None, (*H100, "--dump", "problems.json"), 2, "it is also an input"),
         (None, (*H100, "--dump", "x", "--testlist", "x"), 2, "the testlist goes there"),
         (None, ("--driver", "./no.so"), 3, "no --gpu is named"),
     ],
