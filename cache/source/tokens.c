@@ -27,6 +27,15 @@ static bool has_odd_bytes(struct bytes text) {
     return false;
 }
 
+/* The front end obeys lint's comments, which turn some of its warnings off. */
+static bool speaks_to_lint(const char *at, const char *end) {
+    static const char *const words[] = {"NOTREACHED", "ARGSUSED", "VARARGS"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (memmem(at, end - at, words[i], strlen(words[i])))
+            return true;
+    return false;
+}
+
 /* Of what lies between two tokens: a comment that is not closed, nested, or continued. */
 static bool has_odd_comment(const char *at, const char *end) {
     while ((at = memchr(at, '/', end - at))) {
@@ -53,13 +62,14 @@ struct place {
     int64_t line;
 };
 
-static void hash_place(struct hash *hash, struct place *place, const char *start) {
+/* Of a directive's end only the line counts: #line numbers the one after it. */
+static void hash_place(struct hash *hash, struct place *place, const char *start, bool is_end) {
     for (; place->at < start; place->at++)
         if (*place->at == '\n') {
             place->line++;
             place->line_start = place->at + 1;
         }
-    const int64_t numbers[] = {place->line, start - place->line_start};
+    const int64_t numbers[] = {place->line, is_end ? 0 : start - place->line_start};
     hash_bytes(hash, numbers, sizeof numbers);
 }
 
@@ -73,7 +83,7 @@ static bool hash_tokens(struct hash *hash, struct bytes text, enum tokens_form f
         const char *start = token.kind == TOKEN_DIRECTIVE ? lexer.directive : token.text.data;
         /* A splice is no space, and __has_include(<a//b>) has no comment. */
         bool is_odd_gap = gap < start && (*gap == '\\' || (*gap == '/' && was_in_directive));
-        if (has_odd_comment(gap, start) || is_open_quote(token.text))
+        if (has_odd_comment(gap, start) || speaks_to_lint(gap, start) || is_open_quote(token.text))
             return false;
         if (is_odd_gap)
             hash_field(hash, "gap", gap, start - gap);
@@ -83,8 +93,8 @@ static bool hash_tokens(struct hash *hash, struct bytes text, enum tokens_form f
         const char head[] = {(char)token.kind, (char)(gap < start || is_first || ends)};
         hash_bytes(hash, head, sizeof head);
         hash_field(hash, "", start, lexer.at - start);
-        if (form == TOKENS_PLACED && !ends)
-            hash_place(hash, &place, start);
+        if (form == TOKENS_PLACED)
+            hash_place(hash, &place, start, ends);
     }
 }
 

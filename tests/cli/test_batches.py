@@ -95,6 +95,32 @@ def test_what_instances_could_share_is_not_batched(project, source):
     assert batches(build_both_ways(project, arch="sm_90a")) == [(4, 4)]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "source, kernel",
+    [
+        (template("x[0] = N;") + "template <> __global__ void k<2>(float *) {}", "k<{N}>"),
+        (template("x[0] = N;") + "template __global__ void k<2>(float *);", "k<{N}>"),
+        (template("(void)&k<1>;"), "k<{N}>"),
+        ("".join(f"__global__ void k{n}() {{}}" for n in (1, 2, 3, 4)), "k{N}"),
+    ],
+    ids=["specialized", "instantiated", "referred to", "no template"],
+)
+def test_a_kernel_that_every_config_holds_is_not_cut_out(project, source, kernel):
+    project.spec(source, kernel=kernel, params=FOUR["params"])
+    assert batches(build_both_ways(project)) == [(4, 4)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scope", ["static %s", "namespace { %s }"])
+def test_one_instance_does_not_silence_the_others(project, scope):
+    helper = scope % "__device__ __forceinline__ int f(int n) { return n; }"
+    before = f"template <int> struct A {{ enum {{ n }}; }}; {helper}"
+    project.spec(template("if constexpr (N == 2) x[0] = f(A<N>::n);", before), **FOUR)
+    logs = [result["log"] for result in build(project)["results"]]
+    assert ["never referenced" in log for log in logs] == [True, False, True, True]
+
+
 def test_two_names_of_one_instance(project):
     project.spec(template("x[0] = N;"), kernel="k<{N} / 2>", params=FOUR["params"])
     assert counts(build_both_ways(project, arch="sm_80")) == (4, 0, 0, 0)

@@ -44,6 +44,33 @@ def test_a_warning_gets_its_new_line(project):
 
 
 @pytest.mark.parametrize(
+    "source, message",
+    [
+        ("k(int *x) { int v[4] = {}; atomicAdd(&v[*x], 1); *x = v[1]; }", "atomic on local"),
+        ("k(Big) {}", "parameter space"),
+        ("k(int *x) { int unused; __shared__ Big s[9]; *x = s[*x].a[0]++; }", "too much shared"),
+    ],
+    ids=["optimizer's warning", "optimizer's error", "assembler's error"],
+)
+def test_a_log_from_after_the_front_end_gets_its_new_line(project, source, message):
+    source = f"struct Big {{ char a[40000]; }}; __global__ void {source}"
+    project.spec(source)
+    (before,) = build(project, code=None)["results"]
+    project.write("k.cu", "// moved\n" + source)
+    (after,) = build(project, code=None)["results"]
+    assert message in before["log"] and "k.cu(1)" in before["log"]
+    assert after["log"] == before["log"].replace("k.cu(1)", "k.cu(2)")
+
+
+def test_a_comment_that_the_compiler_obeys(project):
+    source = "__device__ int f(int a) { if (a) return 1; /*%s*/ } __global__ void k() {}"
+    project.spec(source % "NOTREACHED")
+    assert not build(project)["results"][0]["log"]
+    project.write("k.cu", source % "unreached.")
+    assert "missing return" in build(project)["results"][0]["log"]
+
+
+@pytest.mark.parametrize(
     "expression, before, params",
     [
         ("__LINE__", "", {}),
@@ -82,6 +109,10 @@ def test_an_assert_is_kept_only_while_it_stays_in_place(project):
         ("constexpr int V = 1 /* *\\\n/ + 1 /* */;", "constexpr int V = 1 /* *\\\n/ + 2 /* */;"),
         ("constexpr int V = 1 // \\\n+ 1\n;", "constexpr int V = 1 //\n+ 1\n;"),
         (
+            "#line 9 /*\n*/\nconstexpr int V = __LINE__;",
+            "#line 9 /**/\n\nconstexpr int V = __LINE__;",
+        ),
+        (
             "#define S(x) #x\nconstexpr int V = sizeof(S(a+b));",
             "#define S(x) #x\nconstexpr int V = sizeof(S(a/**/+b));",
         ),
@@ -103,8 +134,9 @@ def test_a_toolkit_header_must_be_unchanged(project):
     assert marks(build(project, env=env)) == [2]
 
 
-def test_line_info_is_built_anew(project):
-    project.spec("__global__ void k(int *x) { x[0] = 1; }")
-    build(project, "--line-info")
+@pytest.mark.parametrize("args, options", [(["--line-info"], []), ([], ["-lineinfo "])])
+def test_line_info_is_built_anew(project, args, options):
+    project.spec("__global__ void k(int *x) { x[0] = 1; }", options=options)
+    build(project, *args)
     project.write("k.cu", "// moved\n__global__ void k(int *x) { x[0] = 1; }")
-    assert counts(build(project, "--line-info")) == (1, 0, 0, 0)
+    assert counts(build(project, *args)) == (1, 0, 0, 0)

@@ -4,20 +4,25 @@
 #include "worker/compile/cubin.h"
 #include "worker/compile/log.h"
 
-/* How a function is optimized and inlined may depend on what else calls it. */
+/* How a function is optimized and inlined may depend on what else calls it. One that is static or
+ * in an unnamed namespace draws a warning only if no instance calls it. */
 static bool has_shared_function(struct bytes text) {
     struct lexer lexer = lexer_begin(text);
-    bool is_device = false, is_forced = false;
-    for (struct token token;;) {
+    bool is_device = false, is_forced = false, is_static = false;
+    for (struct token token, last = {0};; last = token) {
         token = lexer_next(&lexer);
+        if (token_is(last, "namespace") && token_is(token, "{"))
+            return true;
+        is_static |= token_is(token, "static");
         is_device |= token_is(token, "__device__");
         is_forced |= token_is(token, "__forceinline__");
         if (token.kind != TOKEN_END && token.kind != TOKEN_DIRECTIVE_END && !token_is(token, ";") &&
             !token_is(token, "{"))
             continue;
-        if ((is_device && !is_forced) || token.kind == TOKEN_END)
-            return is_device && !is_forced;
-        is_device = is_forced = false;
+        bool is_shared = is_device && (!is_forced || is_static);
+        if (is_shared || token.kind == TOKEN_END)
+            return is_shared;
+        is_device = is_forced = is_static = false;
     }
 }
 
@@ -32,6 +37,12 @@ static bool has_unsuited_word(struct bytes text) {
     return has_shared_function(text);
 }
 
+static struct bytes scanned_text(const struct build *build, size_t index) {
+    const char *path = build->pass.session->scan.paths.entries.items[index].key;
+    const struct buf *text = &snapshot_get(build->lookup->search.snapshot, path)->text;
+    return (struct bytes){text->data, text->size};
+}
+
 static bool program_suits(const struct build *build) {
     const struct session *session = build->pass.session;
     const struct program *program = &build->request->program;
@@ -43,13 +54,42 @@ static bool program_suits(const struct build *build) {
         suits = !strstr(program->options.items[i], "default-device") &&
                 !strstr(program->options.items[i], "device-as-default") &&
                 !has_unsuited_word(bytes_of(program->options.items[i]));
-    for (size_t i = 0; suits && i < session->scan.paths.entries.count; i++) {
-        const struct buf *text =
-            &snapshot_get(build->lookup->search.snapshot, session->scan.paths.entries.items[i].key)
-                 ->text;
-        suits = !has_unsuited_word((struct bytes){text->data, text->size});
-    }
+    for (size_t i = 0; suits && i < session->scan.paths.entries.count; i++)
+        suits = !has_unsuited_word(scanned_text(build, i));
     return suits;
+}
+
+static size_t count_mentions(struct bytes text, const char *word) {
+    struct lexer lexer = lexer_begin(text);
+    size_t count = 0;
+    for (struct token token; (token = lexer_next(&lexer)).kind != TOKEN_END;)
+        count += token_is(token, word);
+    return count;
+}
+
+/* The word before the kernel's first `<`, or null. */
+static const char *template_name(const struct build *build) {
+    struct lexer lexer = lexer_begin(bytes_of(build->request->variant.kernel));
+    for (struct token token, last = {0}; (token = lexer_next(&lexer)).kind != TOKEN_END;
+         last = token)
+        if (last.kind == TOKEN_WORD && token_is(token, "<"))
+            return arena_copy(build->arena, last.text.data, last.text.size);
+    return NULL;
+}
+
+/* A kernel that is no template's, or that the source itself specializes, instantiates or refers to,
+ * is in every config's cubin. In a batch that asks for it too, nothing would show that. */
+static bool exists_only_on_request(const struct build *build) {
+    struct session *session = build->pass.session;
+    const char *name = template_name(build);
+    if (!name || map_has_text(&session->lone_templates, name))
+        return name != NULL;
+    size_t mentions = count_mentions(build->request->program.text, name);
+    for (size_t i = 0; i < session->scan.paths.entries.count; i++)
+        mentions += count_mentions(scanned_text(build, i), name);
+    if (mentions == 1)
+        map_add_text(&session->lone_templates, name);
+    return mentions == 1;
 }
 
 /* A kernel whose name spells a KF_ macro has other macros than its mates. */
@@ -57,7 +97,7 @@ static bool config_suits(const struct build *build) {
     struct session *session = build->pass.session;
     if (session->batches == BATCH_UNTRIED)
         session->batches = program_suits(build) ? BATCH_SUITS : BATCH_UNSUITED;
-    bool suits = session->batches == BATCH_SUITS &&
+    bool suits = session->batches == BATCH_SUITS && exists_only_on_request(build) &&
                  !strstr(build->request->variant.kernel, "KF_") &&
                  !has_unsuited_word(bytes_of(build->request->variant.kernel));
     for (size_t i = 0; suits && i < build->pass.macros.count; i++) {

@@ -80,6 +80,17 @@ void log_append_assembler_lines(struct buf *out, const char *log) {
     buf_free(&line);
 }
 
+bool log_has_optimizer_lines(const char *log) {
+    struct buf line = {0};
+    bool found = false;
+    /* The front end numbers its messages, as in "warning #177-D", and indents what follows. */
+    while (!found && next_line(&log, &line))
+        found = line.size && line.data[0] != ' ' && !text_starts_with(line.data, "ptxas") &&
+                !(strstr(line.data, " #") && strstr(line.data, "-D: "));
+    buf_free(&line);
+    return found;
+}
+
 /* Such a line may say anything. */
 static bool quotes_user(const char *line) {
     return line[0] == ' ' || strstr(line, "#error directive") ||

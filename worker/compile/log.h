@@ -11,6 +11,9 @@ bool log_has_statistics(const char *log);
  * that a stored log is still right after a move. */
 void log_append_clean(struct buf *out, const char *log, const char *dir);
 void log_append_assembler_lines(struct buf *out, const char *log);
+/* Whether a clean log has more than the front end's warnings and the assembler's lines. The rest
+ * cites the source too, and only a full compile gives it anew. */
+bool log_has_optimizer_lines(const char *log);
 /* Whether a failure is the options' fault, and so the same for every config. */
 bool log_blames_options(const char *log);
 /* Whether a failure is the compiler's or the machine's, and so must not be remembered. */

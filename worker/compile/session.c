@@ -17,6 +17,7 @@ static void drop_all(void) {
         switches_free(&session->switches);
         prelude_free(&session->prelude);
         edits_free(&session->edits);
+        map_free(&session->lone_templates);
         free(session);
     }
     map_free(&sessions);

@@ -18,6 +18,7 @@ struct session {
     struct edits edits;
     enum batch_verdict batches;
     bool is_audited;           /* a batch gave the same cubin as a lone compile */
+    struct map lone_templates; /* the names of kernels that the source spells only once */
     struct digest prelude_for; /* the inputs that `prelude` was found with */
     int64_t pch_compile_us;    /* what the last full compile with a precompiled header took */
     size_t read_bytes;         /* of headers, by the last pass or precompiled header; 0 before it */

@@ -1,6 +1,5 @@
 /* Twins are configs that the front end turns into the same IR. With the same options, the optimizer
  * and the assembler then make the same cubin of them, so they run once. */
-#include "cache/key.h"
 #include "worker/compile/build.h"
 #include "worker/compile/log.h"
 
@@ -12,7 +11,7 @@ bool twin_options_allow(const struct program *program) {
         for (size_t p = 0; p < COUNT_OF(parts); p++)
             if (strstr(program->options.items[i], parts[p]))
                 return false;
-    return !key_has_debug_info(program);
+    return !pass_records_lines(program);
 }
 
 static bool can_look(struct build *build) {
@@ -137,16 +136,12 @@ bool twin_fingerprint(struct build *build, struct error *error) {
 }
 
 bool twin_adopt(struct build *build) {
-    if (!store_find_twin(build->lookup, &build->fingerprint, &build->found))
+    if (!store_find_twin(build->lookup, &build->fingerprint, &build->found) ||
+        log_has_optimizer_lines(build->found.artifact.log))
         return false;
     build->entry = build->found.artifact;
     build->reply.origin = ORIGIN_SHARED;
-    if (build->entry.rejected) {
-        buf_truncate(&build->log, 0);
-        buf_puts(&build->log, build->entry.log);
-    } else {
-        log_append_assembler_lines(&build->log, build->entry.log);
-    }
+    log_append_assembler_lines(&build->log, build->entry.log);
     return true;
 }
 
@@ -161,7 +156,7 @@ static bool has_front_end_messages(const char *log) {
 bool twin_adopt_from_before_edit(struct build *build, bool *is_adopted, struct error *error) {
     struct pass *pass = &build->pass;
     const struct version *version = NULL;
-    if (!key_has_debug_info(&build->request->program))
+    if (!pass_records_lines(&build->request->program))
         version = edits_find(&pass->session->edits, build->lookup, &pass->session->scan,
                              build->request, pass->macros, &build->found);
     const struct artifact *old = &build->found.artifact;
@@ -174,7 +169,8 @@ bool twin_adopt_from_before_edit(struct build *build, bool *is_adopted, struct e
             return false;
     } else {
         /* They cite and quote lines, so the front end gives them anew. */
-        if (old->rejected || !twin_options_allow(&build->request->program) ||
+        if (old->rejected || log_has_optimizer_lines(old->log) ||
+            !twin_options_allow(&build->request->program) ||
             map_has_text(&pass->session->scan.words, "__CUDACC_RDC__"))
             return true;
         if (!nvrtc_open(&build->request->toolchain, error))
