@@ -29,8 +29,8 @@ COMMON_OBJECTS := $(BASE_OBJECTS) $(call objects,driver/*.c protocol/*.c cache/*
 CLI_OBJECTS := $(call objects,farm/cli/*.c farm/cli/*/*.c)
 FARM_OBJECTS := $(filter-out $(CLI_OBJECTS),$(call objects,farm/*/*.c farm/*/*/*.c))
 WORKER_OBJECTS := $(call objects,worker/*.c worker/*/*.c)
-HEADERS := $(patsubst worker/compile/include/%,$(BUILD)/share/kfarm/include/%, \
-	$(wildcard worker/compile/include/*))
+HEADERS := $(addprefix $(BUILD)/share/kfarm/include/,kfarm_entry.h \
+	$(notdir $(wildcard worker/compile/include/*)))
 
 .PHONY: all clean
 .DELETE_ON_ERROR:
@@ -76,6 +76,10 @@ $(BUILD)/bin/kfarm-worker: $(WORKER_OBJECTS) $(BUILD)/obj/common.a
 	$(CC) -rdynamic $(ALL_LDFLAGS) $^ $(LIBS) -o $@
 
 $(BUILD)/share/kfarm/include/%: worker/compile/include/%
+	@mkdir -p $(@D)
+	cp $< $@
+
+$(BUILD)/share/kfarm/include/kfarm_entry.h: protocol/kfarm_entry.h
 	@mkdir -p $(@D)
 	cp $< $@
 

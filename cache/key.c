@@ -7,17 +7,25 @@
 /* Raise them when the worker would build something else from the same inputs. */
 enum { RECIPE_VERSION = 2, OBJECT_RECIPE_VERSION = 1, LINK_RECIPE_VERSION = 1 };
 
-static bool asks_for_lines(struct strings options, bool of_host) {
+static bool word_asks_for_lines(const char *word, bool of_host) {
     static const char *const flags[] = {"-G", "--device-debug", "-lineinfo",
                                         "--generate-line-info"};
-    for (size_t i = 0; i < options.count; i++) {
-        const char *option = options.items[i];
-        if (strings_contain((struct strings){flags, COUNT_OF(flags)}, option) ||
-            (of_host && (text_starts_with(option, "-g") || strstr(option, "=-g") ||
-                         strstr(option, ",-g") || strcmp(option, "--debug") == 0)))
-            return true;
+    return strings_contain((struct strings){flags, COUNT_OF(flags)}, word) ||
+           (of_host && (text_starts_with(word, "-g") || strstr(word, "=-g") ||
+                        strstr(word, ",-g") || strcmp(word, "--debug") == 0));
+}
+
+/* NVRTC takes an option with blanks around it. */
+static bool asks_for_lines(struct strings options, bool of_host) {
+    struct arena arena = {0};
+    bool asks = false;
+    for (size_t i = 0; i < options.count && !asks; i++) {
+        struct strings words = text_split(&arena, options.items[i], " \t\r\n");
+        for (size_t j = 0; j < words.count; j++)
+            asks |= word_asks_for_lines(words.items[j], of_host);
     }
-    return false;
+    arena_free(&arena);
+    return asks;
 }
 
 bool key_has_debug_info(const struct program *program) {

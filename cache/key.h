@@ -2,7 +2,7 @@
 #ifndef CACHE_KEY_H
 #define CACHE_KEY_H
 
-#include "cache/source/scan.h"
+#include "cache/scan.h"
 
 /* Whether the options ask for line tables, which hold the source's real path. */
 bool key_has_debug_info(const struct program *program);

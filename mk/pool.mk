@@ -2,7 +2,7 @@
 
 TEST_PROGRAMS += $(BUILD)/tests/scripted-worker
 $(BUILD)/tests/scripted-worker: $(call objects,tests/fakes/scripted_worker.c worker/serve.c \
-		worker/watchdog.c) $(BUILD)/obj/common.a
+		worker/common/watchdog.c) $(BUILD)/obj/common.a
 	@mkdir -p $(@D)
 	$(CC) $(ALL_LDFLAGS) $^ $(LIBS) -o $@
 

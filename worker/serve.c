@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "worker/watchdog.h"
+#include "worker/common/watchdog.h"
 
 static handler_fn *find_handler(const struct handler *handlers, size_t count, const char *type) {
     for (size_t i = 0; i < count; i++)

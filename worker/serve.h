@@ -4,7 +4,7 @@
 
 #include <stdnoreturn.h>
 
-#include "worker/handler.h"
+#include "worker/common/handler.h"
 
 struct handler {
     const char *type; /* of the request, and of its reply */

@@ -130,8 +130,8 @@ static bool run(struct exporter *exporter, const char *path, kfarm_spec *const *
                 size_t count) {
     if (!farm_usable(exporter->farm, &exporter->error) ||
         !bundle_check_target(path, &exporter->error) ||
-        !sweep_layers(exporter->farm, &exporter->arena, &exporter->writer.layers,
-                      &exporter->error) ||
+        !farm_layers(exporter->farm, &exporter->arena, &exporter->writer.layers,
+                     &exporter->error) ||
         !add_configs(exporter, specs, count))
         return false;
     add_timings(exporter, specs, count);

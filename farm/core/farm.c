@@ -7,12 +7,12 @@
 #include "base/file.h"
 #include "cache/toolchain.h"
 #include "farm/api/api.h"
+#include "farm/core/cap.h"
 #include "farm/core/log.h"
 #include "farm/core/nvcc.h"
+#include "farm/core/remote.h"
 #include "farm/core/toolkit.h"
 #include "farm/core/trace.h"
-#include "farm/inspect/cap.h"
-#include "farm/remote/remote.h"
 #include "protocol/device.h"
 
 enum { GPU_INFO_TIMEOUT_MS = 60000, REMEMBERED_FARMS = 32 };
@@ -175,6 +175,15 @@ const struct settings *farm_settings(const kfarm_farm *farm) {
 
 struct cap *farm_cap(kfarm_farm *farm) {
     return &farm->cap;
+}
+
+bool farm_layers(kfarm_farm *farm, struct arena *arena, struct strings *layers,
+                 struct error *error) {
+    const struct settings *settings = farm_settings(farm);
+    const char *dir = farm_cache_dir(farm, error);
+    *layers = strings_concat(arena, settings->cache ? settings->prebuilt : (struct strings){0},
+                             (struct strings){&dir, 1});
+    return dir != NULL;
 }
 
 struct remote *farm_remote(const kfarm_farm *farm) {

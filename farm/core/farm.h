@@ -27,6 +27,9 @@ void farm_trace(kfarm_farm *farm, const char *category, const char *name, int la
 
 /* The writable cache's folder: the setting, or a temporary one when the cache is off. */
 const char *farm_cache_dir(kfarm_farm *farm, struct error *error);
+/* The caches that the farm searches, in order. The last is the one it writes to. */
+bool farm_layers(kfarm_farm *farm, struct arena *arena, struct strings *layers,
+                 struct error *error);
 /* A private folder that goes with the last reference. */
 const char *farm_scratch(kfarm_farm *farm, struct error *error);
 /* Never null. Where there is no compiler its `nvrtc` is null, and `why_none` says where it looked

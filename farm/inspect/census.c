@@ -52,7 +52,7 @@ bool census_take(struct census *census, kfarm_farm *farm, const kfarm_spec *spec
     struct strings archs;
     if (!farm_usable(farm, error) ||
         !sweep_spec_archs(farm, spec, arch, &census->arena, &archs, error) ||
-        !sweep_layers(farm, &census->arena, &census->layers, error))
+        !farm_layers(farm, &census->arena, &census->layers, error))
         return false;
     census->program = sweep_program(farm, spec_program(spec), &census->arena);
     census->search = sweep_search(farm, &census->snapshot, &census->program, &census->arena);

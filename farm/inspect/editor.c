@@ -1,8 +1,8 @@
 /* kfarm_compile_commands. */
 #include "base/file.h"
 #include "base/json.h"
-#include "cache/module/reach.h"
 #include "cache/module/recipe.h"
+#include "cache/reach.h"
 #include "farm/api/api.h"
 #include "farm/core/farm.h"
 #include "farm/spec/spec.h"

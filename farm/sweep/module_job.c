@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "cache/key.h"
-#include "cache/module/reach.h"
+#include "cache/reach.h"
 #include "farm/sweep/state.h"
 
 #define MIB (INT64_C(1) << 20)

@@ -2,7 +2,7 @@
 #include "base/clock.h"
 #include "cache/key.h"
 #include "cache/remote/transfer.h"
-#include "farm/remote/remote.h"
+#include "farm/core/remote.h"
 #include "farm/sweep/state.h"
 
 bool resolve_variant(const kfarm_sweep *sweep, const struct item *item, struct arena *arena,

@@ -2,8 +2,8 @@
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
-#include "farm/inspect/cap.h"
-#include "farm/remote/remote.h"
+#include "farm/core/cap.h"
+#include "farm/core/remote.h"
 #include "farm/sweep/state.h"
 
 void result_set_resources(kfarm_result *result, const struct resources *resources) {

@@ -85,7 +85,7 @@ static bool make_items(kfarm_sweep *sweep, const kfarm_sweep_options *options,
 static bool start(kfarm_sweep *sweep, const kfarm_sweep_options *options, struct error *error) {
     struct strings archs;
     if (!sweep_spec_archs(sweep->farm, sweep->spec, options->arch, &sweep->plan, &archs, error) ||
-        !sweep_layers(sweep->farm, &sweep->plan, &sweep->layers, error))
+        !farm_layers(sweep->farm, &sweep->plan, &sweep->layers, error))
         return false;
     const struct settings *settings = farm_settings(sweep->farm);
     const struct program *program = spec_program(sweep->spec);

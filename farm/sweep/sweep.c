@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "farm/api/api.h"
-#include "farm/inspect/cap.h"
+#include "farm/core/cap.h"
 #include "farm/sweep/state.h"
 
 /* A fork copies the sweep, perhaps with its lock held, but not the thread that finishes it. */

@@ -2,7 +2,7 @@
 #ifndef FARM_SWEEP_SWEEP_H
 #define FARM_SWEEP_SWEEP_H
 
-#include "cache/source/scan.h"
+#include "cache/scan.h"
 #include "kfarm.h"
 
 /* A sweep also builds the reference kernel of each problem that it has a point of, ahead of the
@@ -29,9 +29,6 @@ bool sweep_can_compile(kfarm_farm *farm, const kfarm_spec *spec);
  * sources; or null. The caller frees it. */
 char *sweep_find_entry(kfarm_farm *farm, const kfarm_spec *spec, const char *arch,
                        const struct digest *key, const char *binary);
-/* The caches that the farm searches, in order. The last is the one it writes to. */
-bool sweep_layers(kfarm_farm *farm, struct arena *arena, struct strings *layers,
-                  struct error *error);
 /* The architectures in `list`, or if that is null the setting's, or else the GPU's. */
 bool sweep_archs(kfarm_farm *farm, const char *list, struct arena *arena, struct strings *archs,
                  struct error *error);

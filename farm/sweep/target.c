@@ -27,15 +27,6 @@ bool sweep_can_compile(kfarm_farm *farm, const kfarm_spec *spec) {
     return can;
 }
 
-bool sweep_layers(kfarm_farm *farm, struct arena *arena, struct strings *layers,
-                  struct error *error) {
-    const struct settings *settings = farm_settings(farm);
-    const char *dir = farm_cache_dir(farm, error);
-    *layers = strings_concat(arena, settings->cache ? settings->prebuilt : (struct strings){0},
-                             (struct strings){&dir, 1});
-    return dir != NULL;
-}
-
 bool sweep_archs(kfarm_farm *farm, const char *list, struct arena *arena, struct strings *archs,
                  struct error *error) {
     struct strings given = list ? text_split(arena, list, ", ") : farm_settings(farm)->arch;
@@ -74,7 +65,7 @@ char *sweep_find_entry(kfarm_farm *farm, const kfarm_spec *spec, const char *arc
     struct program program = sweep_program(farm, spec_program(spec), &arena);
     struct lookup lookup = {.search = sweep_search(farm, &snapshot, &program, &arena)};
     struct found found = {0};
-    bool hit = sweep_layers(farm, &arena, &lookup.layers, NULL) &&
+    bool hit = farm_layers(farm, &arena, &lookup.layers, NULL) &&
                (!program.module || sweep_spec_archs(farm, spec, arch, &arena, &archs, NULL));
     if (hit) {
         lookup.family = key_family(&program, archs.items[0]);

@@ -96,6 +96,16 @@ def test_a_header_that_keeps_changing_during_the_run(project):
         assert marks(project.precompile()) == [value * 100 + p for p in range(12)]
 
 
+@pytest.mark.parametrize("option", ["-lineinfo", " -lineinfo "])
+def test_a_build_that_holds_paths_misses_after_a_move(project, tmp_path, option):
+    project.spec(marked("1"), options=[option])
+    project.precompile()
+    project.dir = project.dir.rename(tmp_path / "moved")
+    (result,) = project.precompile()["results"]
+    assert result["origin"] == "compiled"
+    assert bytes(project.dir) in Path(result["artifact"]).read_bytes()
+
+
 def test_touching_moving_and_a_new_home_keep_every_hit(project, tmp_path):
     before = '#include <stdint.h>\n#include "sub/a.h"'
     project.spec(marked("V + P", before), include=["inc"], params={"P": [1, 2]})

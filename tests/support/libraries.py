@@ -11,7 +11,7 @@ def link(project, name, text, *flags):
     """A library from one C or C++ source."""
     source = project.write(name, text)
     compiler = "cc" if name.endswith(".c") else "g++"
-    include = ["-idirafter", project.root / "worker/compile/include"]
+    include = ["-idirafter", project.build / "share/kfarm/include"]
     library = source.with_suffix(".so")
     command = [compiler, "-shared", "-fPIC", *include, source, *flags, "-o", library]
     subprocess.run(command, check=True)

@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "cache/remote/transfer.h"
 #include "farm/core/farm.h"
-#include "farm/remote/remote.h"
+#include "farm/core/remote.h"
 #include "tests/unit/unit.h"
 
 enum { THREADS = 4 };

@@ -3,7 +3,7 @@
 #define WORKER_COMPILE_COMPILE_H
 
 #include "protocol/compile.h"
-#include "worker/handler.h"
+#include "worker/common/handler.h"
 
 handler_fn compile_handle, compile_handle_info;
 

@@ -123,23 +123,11 @@ static const struct prelude *prelude_for(struct pass *pass, const struct plan *p
     return &session->prelude;
 }
 
-bool pass_records_lines(const struct program *program) {
-    struct arena arena = {0};
-    struct program split = *program;
-    split.options = (struct strings){0};
-    for (size_t i = 0; i < program->options.count; i++)
-        split.options = strings_concat(&arena, split.options,
-                                       text_split(&arena, program->options.items[i], " \t\r\n"));
-    bool records = key_has_debug_info(&split);
-    arena_free(&arena);
-    return records;
-}
-
 static bool suits_pch(struct pass *pass, const struct plan *plan) {
     const struct compile_request *request = pass->request;
     /* Debug information would record the moved lines; constants must precede the user's headers;
      * and with every param on the command line, no two configs could share a header. */
-    return request->pch && nvrtc_has_pch() && !pass_records_lines(&request->program) &&
+    return request->pch && nvrtc_has_pch() && !key_has_debug_info(&request->program) &&
            !request->variant.unrolls.count && !pass->session->switches.all &&
            prelude_for(pass, plan)->is_heavy;
 }

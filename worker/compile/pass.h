@@ -29,8 +29,6 @@ bool pass_front_end_is_cheap(struct pass *pass);
 void pass_run(struct pass *pass, enum nvrtc_product product);
 /* The options that a plain call would need for the same machine code, params included. */
 struct strings pass_plain_options(struct pass *pass);
-/* Whether it is a debug or line-info build. NVRTC takes an option with blanks around it too. */
-bool pass_records_lines(const struct program *program);
 void pass_free(struct pass *pass);
 
 #endif

@@ -2,8 +2,8 @@
 
 #include <unistd.h>
 
+#include "worker/common/handler.h"
 #include "worker/compile/observe.h"
-#include "worker/handler.h"
 
 /* Each is a file of up to the heap's size. Past that size they were measured not to pay. */
 enum { KEPT = 4, LARGEST_HEAP_BYTES = 768 * 1024 * 1024 };

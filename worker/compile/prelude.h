@@ -3,7 +3,7 @@
 #ifndef WORKER_COMPILE_PRELUDE_H
 #define WORKER_COMPILE_PRELUDE_H
 
-#include "cache/source/scan.h"
+#include "cache/scan.h"
 
 /* Zeroed is empty. */
 struct prelude {

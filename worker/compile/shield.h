@@ -4,7 +4,7 @@
 #ifndef WORKER_COMPILE_SHIELD_H
 #define WORKER_COMPILE_SHIELD_H
 
-#include "cache/source/scan.h"
+#include "cache/scan.h"
 
 #define SHIELD_DIR "/kfarm-shield/"
 

@@ -4,7 +4,7 @@
 #ifndef WORKER_COMPILE_SWITCHES_H
 #define WORKER_COMPILE_SWITCHES_H
 
-#include "cache/source/scan.h"
+#include "cache/scan.h"
 
 /* For one program and one list of macro names. Zeroed is empty. */
 struct switches {

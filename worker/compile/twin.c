@@ -1,5 +1,6 @@
 /* Twins are configs that the front end turns into the same IR. With the same options, the optimizer
  * and the assembler then make the same cubin of them, so they run once. */
+#include "cache/key.h"
 #include "worker/compile/build.h"
 #include "worker/compile/log.h"
 
@@ -11,7 +12,7 @@ bool twin_options_allow(const struct program *program) {
         for (size_t p = 0; p < COUNT_OF(parts); p++)
             if (strstr(program->options.items[i], parts[p]))
                 return false;
-    return !pass_records_lines(program);
+    return !key_has_debug_info(program);
 }
 
 static bool can_look(struct build *build) {
@@ -156,7 +157,7 @@ static bool has_front_end_messages(const char *log) {
 bool twin_adopt_from_before_edit(struct build *build, bool *is_adopted, struct error *error) {
     struct pass *pass = &build->pass;
     const struct version *version = NULL;
-    if (!pass_records_lines(&build->request->program))
+    if (!key_has_debug_info(&build->request->program))
         version = edits_find(&pass->session->edits, build->lookup, &pass->session->scan,
                              build->request, pass->macros, &build->found);
     const struct artifact *old = &build->found.artifact;

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "cache/key.h"
 #include "cache/module/flags.h"
-#include "cache/module/reach.h"
+#include "cache/reach.h"
 #include "worker/module/command.h"
 #include "worker/module/product.h"
 #include "worker/module/verdict.h"

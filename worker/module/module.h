@@ -2,7 +2,7 @@
 #ifndef WORKER_MODULE_MODULE_H
 #define WORKER_MODULE_MODULE_H
 
-#include "worker/handler.h"
+#include "worker/common/handler.h"
 
 handler_fn module_handle;
 

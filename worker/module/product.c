@@ -4,10 +4,10 @@
 
 #include "base/file.h"
 #include "cache/key.h"
+#include "worker/common/watchdog.h"
 #include "worker/module/command.h"
 #include "worker/module/verdict.h"
 #include "worker/module/witness.h"
-#include "worker/watchdog.h"
 
 static struct bytes keep(struct task *task, const struct buf *file) {
     return (struct bytes){arena_copy(task->arena, file->data, file->size), file->size};

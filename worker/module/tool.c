@@ -12,7 +12,7 @@
 
 #include "base/file.h"
 #include "cache/module/flags.h"
-#include "worker/handler.h"
+#include "worker/common/handler.h"
 
 enum { OUTPUT_LIMIT_BYTES = 1024 * 1024, CHUNK_BYTES = 64 * 1024 };
 

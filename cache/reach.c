@@ -1,4 +1,4 @@
-#include "cache/module/reach.h"
+#include "cache/reach.h"
 
 #include "cache/module/recipe.h"
 

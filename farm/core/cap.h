@@ -1,6 +1,6 @@
 /* Holds a farm's cache to `cache_max_size`. Any thread may call these. */
-#ifndef FARM_INSPECT_CAP_H
-#define FARM_INSPECT_CAP_H
+#ifndef FARM_CORE_CAP_H
+#define FARM_CORE_CAP_H
 
 #include <pthread.h>
 

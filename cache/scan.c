@@ -1,4 +1,4 @@
-#include "cache/source/scan.h"
+#include "cache/scan.h"
 
 #include "base/file.h"
 

@@ -1,4 +1,4 @@
-#include "cache/source/snapshot.h"
+#include "cache/snapshot.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "farm/remote/remote.h"
+#include "farm/core/remote.h"
 
 #include <stdatomic.h>
 
@@ -6,7 +6,6 @@
 #include "cache/remote/dial.h"
 #include "cache/remote/transfer.h"
 #include "farm/core/farm.h"
-#include "farm/sweep/sweep.h"
 
 enum { LONGEST_TIMEOUT_S = 3600 };
 
@@ -106,7 +105,7 @@ static void *upload_until_finished(void *user) {
     struct arena arena = {0};
     struct strings layers;
     size_t sent = 0;
-    bool has_layers = sweep_layers(remote->farm, &arena, &layers, NULL);
+    bool has_layers = farm_layers(remote->farm, &arena, &layers, NULL);
     for (struct offers offers; (offers = await_offers(remote)).count; free(offers.items)) {
         if (has_layers && takes_uploads(remote) &&
             !transfer_upload(&link, layers, offers.items, offers.count, &sent))

@@ -1,4 +1,4 @@
-#include "farm/inspect/cap.h"
+#include "farm/core/cap.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* Which params reach one of a module's sources. It is compiled with those alone, so configs that
  * differ in the others share its object. */
-#ifndef CACHE_MODULE_REACH_H
-#define CACHE_MODULE_REACH_H
+#ifndef CACHE_REACH_H
+#define CACHE_REACH_H
 
 #include "cache/inputs.h"
 

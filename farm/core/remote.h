@@ -1,8 +1,8 @@
 /* A farm's remote cache. Nothing that goes wrong with it fails a sweep: the first trouble is a
  * warning, and the farm goes on without the server. Any thread may call these, and all but
  * remote_create accept a null remote. */
-#ifndef FARM_REMOTE_REMOTE_H
-#define FARM_REMOTE_REMOTE_H
+#ifndef FARM_CORE_REMOTE_H
+#define FARM_CORE_REMOTE_H
 
 #include "kfarm.h"
 

@@ -1,11 +1,11 @@
 /* Reads a source and every header of the user's that it might include, whatever the conditions
  * around them say, and lists what they spell. What a compile really read is observed apart from
  * this (inputs.h); a scan answers the questions that come before compiling. */
-#ifndef CACHE_SOURCE_SCAN_H
-#define CACHE_SOURCE_SCAN_H
+#ifndef CACHE_SCAN_H
+#define CACHE_SCAN_H
 
+#include "cache/snapshot.h"
 #include "cache/source/lexer.h"
-#include "cache/source/snapshot.h"
 #include "protocol/compile.h"
 
 /* Where includes are looked for. All borrowed. */
@@ -42,7 +42,7 @@ struct scan {
 /* Adds a text that is in the folder `dir`, and what it includes. */
 void scan_text(struct scan *scan, const struct search *search, const char *dir, struct bytes text);
 void scan_file(struct scan *scan, const struct search *search, const struct source_file *file);
-/* Adds the program's source and options. A module has neither: see cache/module/reach.h. */
+/* Adds the program's source and options. A module has neither: see cache/reach.h. */
 void scan_program(struct scan *scan, const struct search *search);
 /* False only if no expansion of what was scanned can come upon the word. */
 bool scan_may_use(const struct scan *scan, const char *word);

@@ -1,7 +1,7 @@
 /* Files as they were when first asked for. Whatever is hashed, scanned or compiled from one
  * snapshot saw the same bytes, however the files change meanwhile. Zeroed is empty. */
-#ifndef CACHE_SOURCE_SNAPSHOT_H
-#define CACHE_SOURCE_SNAPSHOT_H
+#ifndef CACHE_SNAPSHOT_H
+#define CACHE_SNAPSHOT_H
 
 #include <sys/stat.h>
 

@@ -1,4 +1,4 @@
-#include "worker/watchdog.h"
+#include "worker/common/watchdog.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "worker/handler.h"
+#include "worker/common/handler.h"
 
 enum { WATCH_MS = 100 };
 
