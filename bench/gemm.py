@@ -146,7 +146,7 @@ def run(args: argparse.Namespace) -> None:
             left = args.seconds - (time.monotonic() - started)
             if part and left > 0:
                 listed = write(folder / "part.json", part)
-                how = ("--gpu", args.gpu, "--nvcc", "none", "--race" if race else "--no-race")
+                how = ("--gpu", args.gpu, "--nvcc", "none", *([] if race else ["--no-race"]))
                 tuned = kfarm("gemm", "tune", listed, *cache, *how, seconds=left)
                 pairs += zip(part, tuned["problems"])
                 write(args.out, [{"problem": given, **found} for given, found in pairs])
