@@ -23,11 +23,6 @@ Json = dict[str, Any]
 PROVIDERS = ("builtin", "nvidia")
 KERNEL_KEYS = ("cta_tile_m", "cta_tile_n", "cta_tile_k", "cluster_m", "cluster_n")
 TOP = 8
-# To save compiles, a suggestion that its provider expects to be this much slower than its best is
-# left out. That can only count against the provider.
-HOPELESS = 1.2
-# Larger problems are raced: a finalist's samples for each of their slow kernels take too long.
-MOST_UNRACED_FLOPS = 1e11
 
 
 def kfarm(*args: str | Path, seconds: float | None = None) -> Json:
@@ -53,12 +48,7 @@ def suggestions(problems: Path, gpu: str, provider: str) -> list[list[Json]]:
     dump: Any = kfarm(
         "gemm", "suggest", problems, "--gpu", gpu, "--provider", provider, "--top", str(TOP)
     )
-    lists = []
-    for problem in dump:
-        limit = HOPELESS * min(config["estimated_runtime"] for config in problem["configs"])
-        kept = [config for config in problem["configs"] if config["estimated_runtime"] <= limit]
-        lists.append([{**config, "provider": provider} for config in kept])
-    return lists
+    return [[{**config, "provider": provider} for config in each["configs"]] for each in dump]
 
 
 def kernels_of(problems: list[Json], gpu: str) -> list[Json]:
@@ -137,19 +127,13 @@ def flops(problem: Json) -> float:
 def run(args: argparse.Namespace) -> None:
     started = time.monotonic()
     problems = json.loads((args.dir / "problems.json").read_text())
-    pairs: list[tuple[Json, Json]] = []
-    with scratch() as folder:
-        cache = ("--cache-dir", folder / "cache")
-        kfarm("bundle", "import", args.dir / "kernels.tar.zst", *cache)
-        for race in (True, False):
-            part = [p for p in problems if (flops(p) > MOST_UNRACED_FLOPS) == race]
-            left = args.seconds - (time.monotonic() - started)
-            if part and left > 0:
-                listed = write(folder / "part.json", part)
-                how = ("--gpu", args.gpu, "--nvcc", "none", *([] if race else ["--no-race"]))
-                tuned = kfarm("gemm", "tune", listed, *cache, *how, seconds=left)
-                pairs += zip(part, tuned["problems"])
-                write(args.out, [{"problem": given, **found} for given, found in pairs])
+    with scratch() as cache:
+        kfarm("bundle", "import", args.dir / "kernels.tar.zst", "--cache-dir", cache)
+        # Not raced: a time from an earlier heat has other clocks than one from the final.
+        how = ("--gpu", args.gpu, "--nvcc", "none", "--no-race", "--cache-dir", cache)
+        tuned = kfarm("gemm", "tune", args.dir / "problems.json", *how, seconds=args.seconds)
+    pairs = list(zip(problems, tuned["problems"]))
+    write(args.out, [{"problem": given, **found} for given, found in pairs])
     passed = report(pairs, len(problems))
     show("seconds", f"{time.monotonic() - started:.1f}; every timing is in {args.out}")
     sys.exit(0 if passed else 1)

@@ -378,11 +378,9 @@ static void finish_query(struct pool_job *job, const struct pool_outcome *outcom
     if (outcome->end == POOL_REPLIED && device_info_unpack(outcome->reply, &farm->arena, &info))
         farm->gpu_arch = info.arch;
     pthread_mutex_unlock(&farm->lock);
-    error_format(
-        &query->error, ERROR_MACHINE,
-        "cannot ask the GPU for its architecture: %.700s; pass --arch (or set KFARM_ARCH), "
-        "as in --arch sm_90",
-        outcome->end == POOL_REPLIED ? "the worker's reply is malformed" : outcome->detail);
+    error_format(&query->error, ERROR_MACHINE, "cannot ask the GPU for its architecture: %.700s",
+                 outcome->end == POOL_REPLIED ? "the worker's reply is malformed"
+                                              : outcome->detail);
 }
 
 static const char *known_gpu_arch(kfarm_farm *farm) {

@@ -31,8 +31,13 @@ bool sweep_archs(kfarm_farm *farm, const char *list, struct arena *arena, struct
                  struct error *error) {
     struct strings given = list ? text_split(arena, list, ", ") : farm_settings(farm)->arch;
     const char *gpu = given.count ? NULL : farm_gpu_arch(farm, error);
-    if (gpu)
+    if (gpu) {
         given = (struct strings){&gpu, 1};
+    } else if (!given.count && error && error->kind == ERROR_MACHINE) {
+        const char *cause = arena_strdup(arena, error->message);
+        error_format(error, ERROR_MACHINE,
+                     "%s; pass --arch (or set KFARM_ARCH), as in --arch sm_90", cause);
+    }
     *archs = (struct strings){0};
     for (size_t i = 0; i < given.count; i++) {
         if (!word_is_arch(given.items[i]))

@@ -95,6 +95,16 @@ def test_drifting_clocks_do_not_choose_the_winner(project):
     assert out["best"][0]["time_us"] > 120
 
 
+def test_one_disturbed_launch_does_not_shorten_a_graph(project, logged):
+    write_spec(project, {"US": [100]})
+    launches = []
+    for stall in (-1, 2):  # the first launch is the check
+        before = len(logged("launch"))
+        tune(project, "--mode", "graph", "--force", env={"KFARM_FAKE_STALL": stall})
+        launches.append(len(logged("launch")) - before)
+    assert launches[0] == launches[1] > 100
+
+
 def test_new_configs_meet_stored_ones_side_by_side(project):
     write_spec(project, {"US": [110, 500]})
     tune(project)

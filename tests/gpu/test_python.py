@@ -122,6 +122,6 @@ def test_kernel_tuner_gives_its_usual_results(settings, lang, monkeypatch):
     options = {"lang": lang, "answer": [numpy.arange(1000, dtype="float32") + 3, None, None]}
     with kfarm.kernel_tuner.install(**settings) as adapter:
         served = tune_add(**options)
-    assert adapter.counts.served >= 8 and adapter.counts.own == 0
+    assert adapter.counts.served >= 4 and adapter.counts.own == (4 if lang == "nvcuda" else 0)
     assert served == tune_add(**options)
-    assert "CompilationFailedConfig" in served.values() and len(set(served.values())) == 2
+    assert {served[block, 128, 0] for block in (64, 128)} <= {"float", "float64"}

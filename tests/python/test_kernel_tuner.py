@@ -87,19 +87,16 @@ def test_each_config_gets_its_own_binary_or_kernel_tuners_own_compiler():
     counts = adapter.counts
 
     outcomes = tune_add(lang="nvcuda")
-    assert outcomes == {
-        (block, shared, unused): "float" if shared == 128 else "CompilationFailedConfig"
-        for block in (64, 128)
-        for shared in (128, 2**15)
-        for unused in (0, 1)
-    }
+    assert (len(outcomes), set(outcomes.values())) == (8, {"float"})
     plain = [
         plain_cubin(f"#define block_size_x {b}\n#define SHARED 128\n{SOURCE}") for b in (64, 128)
     ]
     assert machine_code(plain[0]) != machine_code(plain[1])
     # The first config runs twice, to warm up.
-    assert list(map(machine_code, loaded)) == [machine_code(plain[i]) for i in (0, 0, 0, 1, 1)]
-    assert (counts.own, counts.served, notices()) == (0, 9, "")
+    cubins = [machine_code(image) for image in loaded if image.startswith(b"\x7fELF")]
+    assert cubins == [machine_code(plain[i]) for i in (0, 0, 0, 1, 1)]
+    # Whether a large tile fits is for the driver to say.
+    assert (counts.own, counts.served, notices().count("shared memory")) == (4, 5, 1)
 
     before = counts.compiled
     small = {"block_size_x": [64, 128], "SHARED": [128]}
@@ -107,7 +104,7 @@ def test_each_config_gets_its_own_binary_or_kernel_tuners_own_compiler():
     assert counts.compiled == before + 2
     many = {"block_size_x": list(range(1, 100)), "SHARED": [256]}
     tune_add(params=many, strategy="random_sample", strategy_options={"max_fevals": 3})
-    assert (counts.compiled, counts.own) == (before + 5, 0)
+    assert (counts.compiled, counts.own) == (before + 5, 4)
 
     Path("extra.cu").write_text("")
     for options, words in [

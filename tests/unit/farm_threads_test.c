@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "farm/core/farm.h"
+#include "farm/sweep/sweep.h"
 #include "tests/unit/scripted.h"
 
 enum { THREADS = 4, FARMS_EACH = 25 };
@@ -129,9 +130,12 @@ static void with_no_gpu_the_error_says_what_to_pass(void **state) {
     (void)state;
     kfarm_farm *farm = make_farm("workers", "1", NULL);
     struct error error;
-    assert_null(farm_gpu_arch(farm, &error));
+    struct arena arena = {0};
+    struct strings archs;
+    assert_false(sweep_archs(farm, NULL, &arena, &archs, &error));
     assert_int_equal(error.kind, ERROR_MACHINE);
     assert_contains(error.message, "--arch");
+    arena_free(&arena);
     assert_false(scripted_has_children());
     kfarm_destroy(farm);
 }

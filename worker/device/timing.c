@@ -13,6 +13,7 @@ enum {
     /* Long enough for the cost of starting a graph to vanish in the mean. */
     GRAPH_TARGET_US = 1000,
     GRAPH_MAX_LAUNCHES = 200,
+    GRAPH_ESTIMATES = 4,
     MAX_WARMUP_LAUNCHES = 100000,
     /* A stream holds about a thousand commands; more would block the host behind its own gate. */
     BATCH_MAX_COMMANDS = 512,
@@ -132,6 +133,18 @@ static bool estimate(struct task *task, struct runner *runner) {
     return true;
 }
 
+/* The estimate sizes the graph, whose length shows in the mean, so one disturbed launch must not
+ * decide it. */
+static bool refine_estimate(struct task *task, struct runner *runner) {
+    for (int i = 1; i < GRAPH_ESTIMATES; i++) {
+        double earlier_us = runner->estimate_us;
+        if (!estimate(task, runner))
+            return false;
+        runner->estimate_us = fmin(runner->estimate_us, earlier_us);
+    }
+    return true;
+}
+
 static bool works_in_place(const struct trial *trial) {
     for (size_t i = 0; i < trial->count; i++)
         if (trial->operands[i].start)
@@ -140,6 +153,8 @@ static bool works_in_place(const struct trial *trial) {
 }
 
 static bool make_graph(struct task *task, struct runner *runner) {
+    if (!refine_estimate(task, runner))
+        return false;
     /* Nothing can be restored between a graph's launches without being timed too. */
     int64_t most =
         clamp((double)BATCH_MAX_COMMANDS / (double)runner->commands, 1, GRAPH_MAX_LAUNCHES);

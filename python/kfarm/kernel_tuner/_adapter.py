@@ -14,7 +14,7 @@ from typing import Any, Callable
 from .._errors import Error
 from .._farm import logger, shared_farm
 from ._request import Compiler, Request, Unserved, loaded_nvrtc, split_options
-from ._supply import Counts, Supply
+from ._supply import Counts, Supply, TooMuchShared
 
 Compile = Callable[[Any], Any]
 _MISSING = object()
@@ -138,6 +138,8 @@ class Adapter:
             compiler = Compiler(nvrtc, arch, tuple(options), os.path.abspath("CUDAProgram"))
             cubin, symbol = supply.fetch(Request(instance.name, source), compiler)
             self._load_nvcuda(module.driver, backend, cubin, symbol)
+        except TooMuchShared:
+            self._leave("the driver may allow more static shared memory than NVRTC does")
         except Unserved as reason:
             self._leave(reason)
         else:
@@ -177,6 +179,9 @@ class Adapter:
                 file = os.path.join(os.path.dirname(os.path.abspath(__file__)), "kernel.cu")
                 compiler = Compiler(nvrtc, arch, tuple(others), file)
                 cubin, symbol = supply.fetch(Request(instance.name, program.src), compiler)
+            except TooMuchShared as refusal:
+                self.counts.served += 1
+                raise RuntimeError(str(refusal)) from None
             except Unserved as reason:
                 self._leave(reason)
             else:

@@ -18,6 +18,10 @@ TOO_MUCH_SHARED = "uses too much shared data"
 AHEAD_EACH_CORE, AHEAD_EACH_CORE_IN_A_HURRY, MOST_AHEAD = 32, 2, 512
 
 
+class TooMuchShared(Exception):
+    """NVRTC's assembler refused the config's static shared memory. Carries the log."""
+
+
 @dataclass
 class Counts:
     served: int = 0  # compiles that the farm answered
@@ -107,8 +111,7 @@ class Supply:
         if isinstance(result, Error):
             raise Unserved(str(result))
         if result.status == "compile_error" and TOO_MUCH_SHARED in result.log:
-            self._counts.served += 1
-            raise RuntimeError(result.log)
+            raise TooMuchShared(result.log)
         if not result.ok:
             raise Unserved(f"the farm's compile ended with {result.status}")
         try:

@@ -6,6 +6,7 @@
  *   KFARM_FAKE_MEMORY    bytes of memory                                          default 1 GiB
  *   KFARM_FAKE_NAME      the model; KFARM_FAKE_VERSION is the driver's version
  *   KFARM_FAKE_DRIFT     kernels slow down by this fraction per virtual second    default 0
+ *   KFARM_FAKE_STALL     N: each kernel's Nth launch waits 20 ms for another process
  *   KFARM_FAKE_THROTTLE  NVML's bit mask of throttle reasons; 4 is the power cap  default 0
  *   KFARM_FAKE_NO_ROOT   1: locking the clocks is not permitted
  *   KFARM_FAKE_NO_APPLICATION_CLOCKS  1: the card has none

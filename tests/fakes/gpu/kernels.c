@@ -187,6 +187,8 @@ static int run_call(const void *data, double *us) {
         return CU_INVALID_VALUE;
     *us = (script.us + script.us_each * call->n) * (1 + script.noise * rng_unit(&rng));
     *us *= 1 + fake_setting("KFARM_FAKE_DRIFT", 0) * fake_now_us / 1e6;
+    if ((double)function->launches == fake_setting("KFARM_FAKE_STALL", -1))
+        *us += 20000;
     fake_log("launch %s %g\n", function->name, script.us);
     if (does == HANG)
         for (;;)
