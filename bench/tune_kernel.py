@@ -21,7 +21,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from common import find_spec, kfarm, machine, scratch, show, use_package
+from common import busy_share, cores, find_spec, kfarm, machine, scratch, show, use_package
 
 EXAMPLE = find_spec("convolution")
 TARGETS = {"kfarm tune": 18, "adapter": 8}
@@ -99,6 +99,9 @@ def kfarm_side(path: Path, space: Space) -> tuple[Config, float]:
     summary = output["summary"]
     counts = ", ".join(f"{summary[name]} {name}" for name in ("compiled", "shared", "failed"))
     show("kfarm tune", f"{cost.wall:.1f} s for {summary['configs']} configs; {counts}")
+    longest = max(result["compile_us"] for result in output["results"]) / 1e6
+    busy = busy_share(output["results"], cores(), cost.wall)
+    show("", f"workers busy {busy:.0%}; the longest compile took {longest:.1f} s")
     return output["best"][0]["config"], cost.wall
 
 
