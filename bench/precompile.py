@@ -2,7 +2,7 @@
 """Measures `kfarm precompile`. It exits 1 if any config's machine code differs from plain NVRTC's.
 
 race SPEC...   cold, against a plain NVRTC process pool; SPEC is a file or an example's name
-plain          the same race on a space with no twins, no headers and nothing to batch
+plain          kfarm's extra CPU time on a space with no twins, no headers and nothing to batch
 scale          the parent's peak memory, and a warm run against find and cat
 """
 
@@ -10,9 +10,11 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import statistics
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -89,9 +91,23 @@ def write_spec(folder: Path, source: str, kernel: str, param: str, configs: int)
 
 
 def race_plain(options: argparse.Namespace) -> bool:
-    with scratch() as folder:
-        configs = options.configs[0] if options.configs else 32 * options.workers
-        return race(write_spec(folder, PLAIN_SOURCE, "k", "STEP", configs), options)
+    """The sides run at once and on the same cores: a core's speed can drift, and differ from
+    another's, by more than the difference between them."""
+    options.workers = max(1, options.workers // 2)
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.workers])
+    configs = options.configs[0] if options.configs else 128 * options.workers
+    print(f"{configs} configs, {options.workers} workers a side", flush=True)
+    with scratch() as folder, ProcessPoolExecutor(2) as sides:
+        spec = write_spec(folder, PLAIN_SOURCE, "k", "STEP", configs)
+        first = sides.submit(kfarm, *command(spec, folder / "cache", options))
+        work = plain_pool.Work(spec, [], options.arch)
+        theirs, built = sides.submit(plain_pool.run, work, options.workers).result()
+        ours, output = first.result()
+        wrong = differences(output["results"], built)
+    extra = ours.cpu / theirs.cpu - 1
+    show("CPU time", f"{ours.cpu:.2f} s against the pool's {theirs.cpu:.2f} s: {extra:+.1%}")
+    show("machine code", f"DIFFERS on {len(wrong)} configs" if wrong else "identical")
+    return not wrong
 
 
 def scale(configs: int, options: argparse.Namespace) -> bool:

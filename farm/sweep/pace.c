@@ -6,7 +6,7 @@ enum {
 };
 
 /* Of the sweep's expected compile time, what may be lost on looks that find nothing. */
-static const double STAKE = 0.02;
+static const double STAKE = 0.01;
 
 static bool pays(const struct pace *pace) {
     if (pace->jobs <= SMALL_SWEEP_JOBS || pace->asked < pace->scouts || !pace->compiles)
