@@ -20,6 +20,10 @@ static void add_summary(kfarm_tuning_summary *total, const kfarm_tuning_summary 
     total->problems += part->problems;
     total->winners += part->winners;
     total->workers_started += part->workers_started;
+    total->damaged += part->damaged;
+    total->fetched += part->fetched;
+    total->objects_compiled += part->objects_compiled;
+    total->libraries_linked += part->libraries_linked;
     total->restarts += part->restarts;
     total->seconds += part->seconds;
     total->started_us = total->started_us ? total->started_us : part->started_us;
@@ -51,6 +55,10 @@ static void write_summary(struct jout *out, const kfarm_tuning_summary *summary)
                                           .cached = summary->cached,
                                           .failed = summary->failed,
                                           .undone = summary->undone,
+                                          .damaged = summary->damaged,
+                                          .fetched = summary->fetched,
+                                          .objects_compiled = summary->objects_compiled,
+                                          .libraries_linked = summary->libraries_linked,
                                           .workers_started = summary->workers_started,
                                           .seconds = summary->seconds});
     jout_int(out, "pruned", (int64_t)summary->pruned);

@@ -65,6 +65,10 @@ kfarm_tuning_summary results_tally(const kfarm_tuning *tuning) {
         kfarm_summary sweep = {.size = sizeof sweep};
         kfarm_sweep_summary(tuning->sweeps.items[i], &sweep);
         summary.workers_started += sweep.workers_started;
+        summary.damaged += sweep.damaged;
+        summary.fetched += sweep.fetched;
+        summary.objects_compiled += sweep.objects_compiled;
+        summary.libraries_linked += sweep.libraries_linked;
     }
     int64_t end_us = summary.finished_us ? summary.finished_us : clock_now_us();
     summary.seconds = summary.started_us ? (double)(end_us - summary.started_us) / 1e6 : 0;

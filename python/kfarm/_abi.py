@@ -93,7 +93,7 @@ class TuningSummary(Sized):
         (c_size_t, "samples problems winners workers_started restarts"),
         (c_double, "seconds"),
         (c_int64, "started_us finals_us finished_us"),
-        (c_size_t, "untried"),
+        (c_size_t, "untried damaged fetched objects_compiled libraries_linked"),
     )
 
 

@@ -64,6 +64,7 @@ class TestOnTheFakeGpu(EntryCases):
         self.spec(project, configs(("STAGED", 10), ("DECLINES", 1), ("RIGHT", 20)))
         out = tune(project, "--sanitize", env={"PATH": f"{tool.parent}:{project.env['PATH']}"})
         assert winner(out)["US"] == 10 and out["best"][0]["sanitized"]
+        assert out["summary"]["objects_compiled"] > 0 < out["summary"]["libraries_linked"]
         project.write("run.json", project.run("tune", "--json").stdout)
         rows = project.run("report", "run.json", "--csv", "-").stdout.splitlines()
         assert len(rows) == 4 and sum("n is too small" in row for row in rows) == 1

@@ -53,6 +53,7 @@ typedef struct kfarm_tuning_summary {
     double seconds;
     int64_t started_us, finals_us, finished_us; /* on CLOCK_MONOTONIC; 0 until reached */
     size_t untried; /* of the pruned, those that the budget does not reach */
+    size_t damaged, fetched, objects_compiled, libraries_linked; /* as in kfarm_summary */
 } kfarm_tuning_summary;
 
 typedef struct kfarm_tuning_options {
