@@ -44,7 +44,20 @@ T1 = {
     "Budget": [{"Type": "ConfigurationCount", "BudgetValue": 10}],
     "Search": {"Name": "Random", "Attributes": [{"Name": "a", "Value": 5}]},
 }
+MODULE = {
+    "module": "m",
+    "sources": ["scale.cu"],
+    "entry": "run",
+    "arch": ["sm_90a"],
+    "cuda_flags": ["-DA=1", "-isystem", "."],
+    "params": {"B": [1, 2], "w": [3]},
+    "runtime": ["w"],
+    "args": [{"name": "w", "dtype": "i32", "value": "w"}],
+    "reference": {"entry": "plain", "sources": ["reference.cu"], "link_flags": ["-lm"]},
+}
 PACKED = msgpack.packb(RECORD)
+META = msgpack.packb({**RECORD, "module": True})
+LIBRARY = b"\x7fELF" + bytes(60) + META + len(META).to_bytes(8, "little") + b"kfarm-library-1\0"
 
 
 def bundle_and_its_tar():
@@ -61,8 +74,11 @@ def bundle_and_its_tar():
 SEEDS = {
     "bundle": bundle_and_its_tar(),
     "frame": [len(PACKED).to_bytes(4, "little") + PACKED],
-    "sealed": [PACKED],
-    "spec": [(ROOT / "examples/scale/kfarm.json").read_bytes(), json.dumps(T1).encode()],
+    "sealed": [PACKED, LIBRARY],
+    "spec": [
+        (ROOT / "examples/scale/kfarm.json").read_bytes(),
+        *(json.dumps(spec).encode() for spec in (T1, MODULE)),
+    ],
     "expr": [
         b"sum(i * j for i in range(4) if i % 2 for j in (1, 10)) // a << 2",
         b"cdiv(b, a) + next_power_of_2(c) ** -1 if 'x' in ['x'] * 2 else not 1.5e3 <= abs(b)",
