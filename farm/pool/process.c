@@ -17,7 +17,7 @@
 
 enum { TAIL_BYTES = 600, PIPE_BYTES = 64 * 1024 };
 /* Fields of /proc/PID/stat, counted from 1. */
-enum { STAT_NAME = 2, STAT_START_TIME = 22, STAT_RESIDENT_PAGES = 24 };
+enum { STAT_NAME = 2, STAT_START_TIME = 22 };
 
 static bool is_set(char *const *env, size_t count, const char *entry) {
     size_t name_size = strcspn(entry, "=") + 1;
@@ -181,7 +181,14 @@ void process_read_output(struct process *process) {
 }
 
 int64_t process_resident_bytes(const struct process *process) {
-    return (int64_t)stat_field(process->pid, STAT_RESIDENT_PAGES) * sysconf(_SC_PAGESIZE);
+    char path[32], *at;
+    snprintf(path, sizeof path, "/proc/%d/statm", (int)process->pid);
+    struct buf text = {0};
+    file_read(path, PIPE_BYTES, &text, NULL);
+    strtoll(buf_text(&text), &at, 10);
+    int64_t resident = strtoll(at, &at, 10), of_files = strtoll(at, NULL, 10);
+    buf_free(&text);
+    return (resident - of_files) * sysconf(_SC_PAGESIZE);
 }
 
 /* False once the process is reaped. It is not reaped here: a zombie keeps its id from being

@@ -34,7 +34,7 @@ void command_init(struct command *command, struct strings argv, struct strings e
 bool process_start(struct process *process, struct command *command, struct error *error);
 /* Takes a bounded amount of its output into `tail`. */
 void process_read_output(struct process *process);
-/* 0 if unknown. */
+/* Without mapped files, whose pages the kernel can take back. 0 if unknown. */
 int64_t process_resident_bytes(const struct process *process);
 bool process_has_ended(const struct process *process, struct process_exit *exit);
 /* Kills it and its group, unless its id may have passed to another process. */

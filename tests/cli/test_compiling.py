@@ -119,6 +119,17 @@ def test_a_precompiled_header_changes_no_binary_and_no_line_number(project):
     assert "k.cu(5): error" in fast["results"][2]["log"]
 
 
+def test_a_precompiled_header_warns_as_a_plain_compile_does(project):
+    project.write("util.h", "#warning early\nstatic __device__ int used() { return 1; }\n")
+    source = HALF + '#include "util.h"\n__global__ void k(int *x) { x[P] = used(); }'
+    project.spec(source, params={"P": [1, 2, 3]})
+    fast = project.precompile("--workers", 1)
+    assert all(used_pch(fast))
+    logs = [result["log"] for result in fast["results"]]
+    assert logs == [result["log"] for result in project.precompile(*PLAINLY)["results"]]
+    assert logs[0].count("#warning directive: early") == 1
+
+
 @pytest.mark.parametrize(
     "header",
     [

@@ -119,6 +119,16 @@ HANDLER(grow) {
     return echo(call, error);
 }
 
+HANDLER(view) {
+    off_t bytes = strtol(text_of(call), NULL, 10) << 20;
+    FILE *file = tmpfile();
+    if (!file || ftruncate(fileno(file), bytes) != 0 ||
+        mmap(NULL, bytes, PROT_READ, MAP_SHARED | MAP_POPULATE, fileno(file), 0) == MAP_FAILED)
+        abort();
+    fclose(file);
+    return echo(call, error);
+}
+
 /* Leaves a child, which keeps the socket open, and a scratch file. Writes "PID CHILD" to `text`. */
 HANDLER(settle) {
     const char *scratch = worker_scratch(error);
@@ -180,11 +190,11 @@ static void start_badly(const char *how, const char *path) {
 
 int main(int argc, char **argv) {
     static const struct handler handlers[] = {
-        {"echo", echo},     {"nap", nap},       {"fail", fail},         {"retire", retire},
-        {"crash", crash},   {"die", die},       {"quit", quit},         {"junk", junk},
-        {"huge", huge},     {"half", half},     {"wrong_id", wrong_id}, {"chatter", chatter},
-        {"grow", grow},     {"settle", settle}, {"stall", stall},       {"describe", describe},
-        {"mirror", mirror},
+        {"echo", echo},         {"nap", nap},       {"fail", fail},         {"retire", retire},
+        {"crash", crash},       {"die", die},       {"quit", quit},         {"junk", junk},
+        {"huge", huge},         {"half", half},     {"wrong_id", wrong_id}, {"chatter", chatter},
+        {"grow", grow},         {"view", view},     {"settle", settle},     {"stall", stall},
+        {"describe", describe}, {"mirror", mirror},
     };
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     note_inheritance();

@@ -180,6 +180,7 @@ static void workers_are_replaced_on_request_and_when_large(void **state) {
     int64_t first = task_run(pool, "echo", "")->pid;
     assert_int_equal(task_run(pool, "retire", "")->pid, first);
     int64_t second = task_run(pool, "echo", "")->pid;
+    assert_int_equal(task_run(pool, "view", "100")->pid, second);
     assert_int_equal(task_run(pool, "grow", "100")->pid, second);
     task_expect(task_run(pool, "echo", "third"), POOL_REPLIED, "third");
     assert_int_equal(pool_workers_started(pool), 3);

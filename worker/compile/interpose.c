@@ -12,8 +12,8 @@
 #define REPLACEMENT __attribute__((visibility("default"), no_sanitize("address", "thread")))
 
 REPLACEMENT FILE *fopen(const char *path, const char *mode) {
-    FILE *stream;
-    if (observe_fopen(path, mode, &stream))
+    FILE *stream = heap_open(path, mode);
+    if (stream || observe_fopen(path, mode, &stream))
         return stream;
     FILE *(*next)(const char *, const char *);
     *(void **)&next = dlsym(RTLD_NEXT, "fopen");

@@ -80,6 +80,16 @@ void log_append_assembler_lines(struct buf *out, const char *log) {
     buf_free(&line);
 }
 
+bool log_cut_at_error(struct buf *log, const char *words) {
+    const char *text = buf_text(log), *at = strstr(text, words);
+    if (!at || !strstr(at, "\n1 catastrophic error detected"))
+        return false;
+    while (at > text && at[-1] != '\n')
+        at--;
+    buf_truncate(log, at - text);
+    return true;
+}
+
 bool log_has_optimizer_lines(const char *log) {
     struct buf line = {0};
     bool found = false;

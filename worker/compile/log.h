@@ -11,6 +11,8 @@ bool log_has_statistics(const char *log);
  * that a stored log is still right after a move. */
 void log_append_clean(struct buf *out, const char *log, const char *dir);
 void log_append_assembler_lines(struct buf *out, const char *log);
+/* Drops the #error with these words and all after it. False unless it is the first error. */
+bool log_cut_at_error(struct buf *log, const char *words);
 /* Whether a clean log has more than the front end's warnings and the assembler's lines. The rest
  * cites the source too, and only a full compile gives it anew. */
 bool log_has_optimizer_lines(const char *log);

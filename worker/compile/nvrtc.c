@@ -67,7 +67,7 @@ bool nvrtc_open(const struct toolchain *toolchain, struct error *error) {
         !dynlib_load(toolchain->nvrtc, symbols, COUNT_OF(symbols), &api, error))
         return error_prefix(error, "cannot load NVRTC 12 or later");
     opened = mem_strdup(toolchain->nvrtc);
-    heap_tune_malloc();
+    heap_begin(nvrtc_version());
     return true;
 }
 
@@ -98,7 +98,10 @@ bool nvrtc_has_pch(void) {
 }
 
 bool nvrtc_resize_pch_heap(size_t bytes) {
-    return api.SetPCHHeapSize(bytes) == NVRTC_SUCCESS;
+    heap_watch(true);
+    int result = api.SetPCHHeapSize(bytes);
+    heap_watch(false);
+    return result == NVRTC_SUCCESS;
 }
 
 static int fetch(program handle, size_fn *get_size, data_fn *get_data, struct buf *out) {
@@ -170,7 +173,9 @@ void nvrtc_compile(const struct nvrtc_job *job, struct nvrtc_output *output) {
         result = api.CompileProgram(handle, (int)job->options.count, job->options.items);
         fetch_text(handle, api.GetProgramLogSize, api.GetProgramLog, &output->log);
     }
-    output->result = result == NVRTC_SUCCESS ? fetch_product(handle, job, output) : result;
+    bool has_product =
+        result == NVRTC_SUCCESS || (result == NVRTC_COMPILATION && job->product == NVRTC_PCH);
+    output->result = has_product ? fetch_product(handle, job, output) : result;
     if (handle)
         api.DestroyProgram(&handle);
     heap_watch(false);

@@ -43,7 +43,7 @@ const char *nvrtc_result_name(int result);
 bool nvrtc_has_pch(void);
 /* Every precompiled header made before is useless after it. */
 bool nvrtc_resize_pch_heap(size_t bytes);
-/* Replaces `output`. For NVRTC_PCH, the result is the header's if the source compiled. */
+/* Replaces `output`. For NVRTC_PCH, the result is the header's, whatever errors follow it. */
 void nvrtc_compile(const struct nvrtc_job *job, struct nvrtc_output *output);
 void nvrtc_output_free(struct nvrtc_output *output);
 

@@ -3,10 +3,16 @@
 #include <unistd.h>
 
 #include "worker/common/handler.h"
+#include "worker/compile/heap.h"
+#include "worker/compile/log.h"
 #include "worker/compile/observe.h"
 
 /* Each is a file of up to the heap's size. Past that size they were measured not to pay. */
 enum { KEPT = 4, LARGEST_HEAP_BYTES = 768 * 1024 * 1024 };
+
+/* The header is written by then, and the error spares the rest of a compile. */
+#define LAST_WORDS "kfarm_needs_only_the_header"
+#define ENDING "struct kfarm_after_the_stop;\n#error " LAST_WORDS "\n"
 
 static struct pch kept[KEPT];
 static uint64_t uses;
@@ -14,6 +20,7 @@ static uint64_t uses;
 void pch_give_up(struct pch *pch) {
     if (pch->file)
         unlink(pch->file);
+    heap_drop_view();
     if (pch->held)
         fclose(pch->held);
     free(pch->file);
@@ -65,13 +72,15 @@ static bool grow_heap(size_t needed_bytes, const struct pch *spared) {
 static void make(struct pch *pch, const struct search *search, const char *head,
                  struct strings options, const char *dir) {
     struct arena arena = {0};
+    if (!uses)
+        nvrtc_resize_pch_heap(HEAP_BYTES);
     pch->file = mem_printf("%s/%d.pch", dir, (int)(pch - kept));
     const char *create = arena_printf(&arena, "--create-pch=%s", pch->file);
-    struct nvrtc_job job = {
-        .name = search->program->name,
-        .source = arena_printf(&arena, "%s" PCH_STOP "struct kfarm_after_the_stop;\n", head),
-        .options = strings_concat(&arena, options, (struct strings){&create, 1}),
-        .product = NVRTC_PCH};
+    struct nvrtc_job job = {.name = search->program->name,
+                            .source = arena_printf(&arena, "%s" PCH_STOP ENDING, head),
+                            .options =
+                                strings_concat(&arena, options, (struct strings){&create, 1}),
+                            .product = NVRTC_PCH};
     struct observation observation = {&(struct shield){.search = search}, dir, &pch->paths, 0};
     struct nvrtc_output output = {0};
     observe_begin(&observation);
@@ -79,7 +88,8 @@ static void make(struct pch *pch, const struct search *search, const char *head,
     if (output.result == NVRTC_PCH_HEAP_EXHAUSTED && grow_heap(output.pch_heap_needed_bytes, pch))
         nvrtc_compile(&job, &output);
     observe_end();
-    if (output.result != NVRTC_SUCCESS || observation.trouble)
+    if (output.result != NVRTC_SUCCESS || observation.trouble ||
+        !log_cut_at_error(&output.log, LAST_WORDS))
         pch_give_up(pch);
     else
         pch->held = fopen(pch->file, "re");
