@@ -155,14 +155,27 @@ enum batch_verdict batch_judge_alone(struct build *build) {
     return config_suits(build) && read_cubin(build, &cubin) ? BATCH_SUITS : BATCH_UNSUITED;
 }
 
+/* The assembler writes the common parts among its first kernel's, so the carving of its last kernel
+ * has the most to move. */
+static int assembled_last(const struct cubin *cubin) {
+    int last = 0;
+    for (size_t i = 0; i < cubin->sections.count; i++)
+        if (text_starts_with(cubin->sections.items[i].name, ".text."))
+            last = cubin->sections.items[i].owner;
+    return last;
+}
+
 /* The tests compare carved cubins with plain ones under these releases. Under any other, each
  * worker does so once for each program. */
-static bool passes_audit(struct build *last) {
-    struct session *session = last->pass.session;
+static bool passes_audit(const struct build *build) {
+    struct session *session = build->pass.session;
     if (nvrtc_version() == 1209 || nvrtc_version() == 1300 || session->is_audited)
         return true;
-    pass_run(&last->pass, NVRTC_CUBIN);
-    session->is_audited = equals(&last->pass.output.product, last->entry.image);
+    struct pass alone = {
+        .request = build->request, .session = session, .macros = build->pass.macros};
+    pass_run(&alone, NVRTC_CUBIN);
+    session->is_audited = equals(&alone.output.product, build->entry.image);
+    pass_free(&alone);
     return session->is_audited;
 }
 
@@ -180,7 +193,7 @@ static bool carve_all(struct build **builds, size_t count) {
             .resources = log_resources(buf_text(&first->pass.output.log), symbol)};
     }
     buf_free(&image);
-    return ok && passes_audit(builds[count - 1]);
+    return ok && passes_audit(builds[assembled_last(&cubin)]);
 }
 
 enum batch_verdict batch_compile(struct build **builds, size_t count, int64_t budget_us) {

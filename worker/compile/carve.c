@@ -116,8 +116,8 @@ enum { SIZED = 4 };
 /* The parameter bank, the frame's size, the least and the most stack, and the register count. */
 static const uint8_t with_symbol[] = {0x0a, 0x11, 0x12, 0x23, 0x2f};
 /* Launch limits, parameters, versions, and lists of offsets into the kernel's own code. */
-static const uint8_t without_symbol[] = {0x05, 0x10, 0x17, 0x1c, 0x1d, 0x1e, 0x28, 0x29,
-                                         0x31, 0x36, 0x37, 0x39, 0x3d, 0x44, 0x45, 0x55};
+static const uint8_t without_symbol[] = {0x05, 0x10, 0x17, 0x1c, 0x1d, 0x1e, 0x28, 0x29, 0x31,
+                                         0x36, 0x37, 0x39, 0x3d, 0x44, 0x45, 0x55, 0x66};
 
 static void write_attributes(struct carving *carving, struct bytes data, bool is_common,
                              struct buf *out) {
