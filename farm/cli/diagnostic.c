@@ -119,11 +119,17 @@ static bool is_caret(const char *line) {
     return strchr(line, '^') && !line[strspn(line, " \t|~^")]; /* GCC adds a margin and tildes */
 }
 
-/* The indented lines that follow a diagnostic's first. */
+/* Newer NVRTCs put notes between a diagnostic and its context. */
+static bool goes_on(const char *rest) {
+    static const char NOTE[] = "): note #";
+    return *rest == ' ' || *rest == '\t' || memmem(rest, strcspn(rest, "\n"), NOTE, strlen(NOTE));
+}
+
+/* The lines that follow a diagnostic's first. */
 static void read_details(struct diagnostic_reader *reader, struct diagnostic *diagnostic) {
     const char *previous = NULL;
     bool in_context = false;
-    while (*reader->rest == ' ' || *reader->rest == '\t') {
+    while (goes_on(reader->rest)) {
         const char *line = take_line(reader);
         if (previous && !*diagnostic->excerpt && is_caret(line))
             diagnostic->excerpt = arena_printf(reader->arena, "%s\n%s", previous, line);

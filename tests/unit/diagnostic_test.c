@@ -43,6 +43,17 @@ static void an_error_in_a_library_blames_the_innermost_user_file(void **state) {
     assert_null(first_of("/absent/cuda_fp16.h(5): error: expected a \")\"").user.file);
 }
 
+static void a_note_does_not_hide_the_users_line(void **state) {
+    (void)state;
+    struct diagnostic found =
+        first_of("/absent/ratio(194): error: static assertion failed\n  first\n  ^\n"
+                 "/absent/ratio(194): note #3453-D: the final comparison was 0 != 0\n  next\n   ^\n"
+                 "    detected during instantiation of class \"A\" at line 3 of k.cu\n");
+    assert_string_equal(found.user.file, "k.cu");
+    assert_int_equal(found.user.line, 3);
+    assert_string_equal(found.excerpt, "  first\n  ^");
+}
+
 static void the_assembler_gives_no_place(void **state) {
     (void)state;
     assert_string_equal(first_of("ptxas info    : 0 bytes\nptxas error   : big").message, "big");
@@ -63,6 +74,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_error_in_the_source),
         cmocka_unit_test(an_error_in_a_library_blames_the_innermost_user_file),
+        cmocka_unit_test(a_note_does_not_hide_the_users_line),
         cmocka_unit_test(the_assembler_gives_no_place),
         cmocka_unit_test(causes_ignore_numbers_and_mangled_names),
     };
