@@ -7,6 +7,7 @@
 #include "cache/module/recipe.h"
 #include "farm/core/toolkit.h"
 #include "farm/core/toolkit_layout.h"
+#include "farm/core/wrapper.h"
 
 #define HOW_TO_INSTALL                                                                             \
     "Install a CUDA 12 or 13 toolkit, or conda-forge's cuda-nvcc, or run `pip install "            \
@@ -117,13 +118,16 @@ static void add_environment(struct nvcc *nvcc, struct arena *arena) {
     for (const char *const *name = (const char *const[]){"as", "ld", NULL}; *name; name++)
         if (toolkit_on_path(arena, *name))
             words_add(&helpers, toolkit_on_path(arena, *name));
+    wrapper_add_compilers(&helpers, nvcc->path);
+    wrapper_add_compilers(&helpers, nvcc->host_compiler);
     nvcc->helpers = words_list(&helpers);
 }
 
 static void add_folders(struct nvcc *nvcc, const char *root, struct arena *arena) {
     struct words folders = {.arena = arena}, headers = {.arena = arena};
     const char *real_host = layout_real_path(arena, nvcc->host_compiler);
-    nvcc->host_is_clang = real_host && strstr(path_name(real_host), "clang");
+    nvcc->host_is_clang = strstr(path_name(nvcc->host_compiler), "clang") ||
+                          (real_host && strstr(path_name(real_host), "clang"));
     words_add_all(&folders, (struct strings){SYSTEM_FOLDERS, COUNT_OF(SYSTEM_FOLDERS)});
     /* Only a compiler with an installation of its own, as ~/bin/g++ does not make ~ the system's.
      */
