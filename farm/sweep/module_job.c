@@ -42,6 +42,8 @@ struct module_job {
     struct unit *unit;
     struct module_job *next_of_unit;
     struct waiter *waiters;
+    struct digest key; /* with the params that the plan knows to reach the source */
+    bool follows_failure;
 
     size_t lacking; /* objects that a link waits for */
     bool is_settled;
@@ -70,6 +72,28 @@ static void encode(struct pool_job *pool_job, struct pack *pack) {
     if (resolve_variant(sweep, job->item, &arena, &request.variant, NULL))
         compile_request_pack(pack, &request);
     arena_free(&arena);
+}
+
+static void finish(struct pool_job *pool_job, const struct pool_outcome *outcome);
+
+static struct module_job *new_job(kfarm_sweep *sweep, struct item *item, int64_t source,
+                                  int64_t memory_bytes) {
+    struct module_job job = {.pool = {.type = MODULE_REQUEST,
+                                      .encode = encode,
+                                      .finish = finish,
+                                      .group = sweep,
+                                      .timeout_ms = farm_settings(sweep->farm)->timeout_ms,
+                                      .memory_bytes = memory_bytes},
+                             .sweep = sweep,
+                             .item = item,
+                             .source = source};
+    return arena_copy(&sweep->plan, &job, sizeof job);
+}
+
+static void join_unit(struct module_job *object, struct unit *unit) {
+    object->unit = unit;
+    object->next_of_unit = unit->jobs;
+    unit->jobs = object;
 }
 
 /* With the lock held. Links go first: they are short, and each one gives a result. */
@@ -138,18 +162,54 @@ static void conclude(struct module_job *link, kfarm_result result) {
     link->is_settled = true;
 }
 
-/* A compile error goes on to the link job, which stores it for the whole config. */
-static void pass_on(struct module_job *object, const kfarm_result *result) {
-    bool has_entry =
-        result->outcome == KFARM_OUTCOME_OK || result->outcome == KFARM_OUTCOME_COMPILE_ERROR;
-    for (struct waiter *waiter = object->waiters; waiter; waiter = waiter->next) {
+/* Queues the object's source again, with the config of the first of these waiters. */
+static void branch(const struct module_job *object, struct waiter *waiters, bool follows_failure) {
+    struct module_job *job =
+        new_job(object->sweep, waiters->link->item, object->source, object->pool.memory_bytes);
+    job->key = object->key;
+    job->waiters = waiters;
+    job->follows_failure = follows_failure;
+    join_unit(job, object->unit);
+    submit_later(job, 0);
+}
+
+/* A compile error goes on to the link job, which stores it for the whole config. The compiler may
+ * have read files that the plan did not know of, through which more params reach the source. Then
+ * the object is not the other configs', and each gets a job with a compile's memory and time. */
+static void pass_on_entry(struct module_job *object, const struct digest *key) {
+    for (struct waiter *waiter = object->waiters, *next; waiter; waiter = next) {
         struct module_job *link = waiter->link;
-        link->compile_us += link->item == object->item ? object->compile_us : 0;
-        if (!has_entry)
-            conclude(link, *result);
-        else if (!--link->lacking)
+        bool is_own = link->item == object->item;
+        next = waiter->next;
+        link->compile_us += is_own ? object->compile_us : 0;
+        if (!is_own && !link->is_settled && !digest_equal(key, &object->key)) {
+            waiter->next = NULL;
+            branch(object, waiter, false);
+        } else if (!--link->lacking) {
             submit_later(link, 0);
+        }
     }
+}
+
+/* For the same reason a failure may be this config's alone, so another one is tried. */
+static void pass_on_failure(struct module_job *object, const kfarm_result *result) {
+    bool blames_all = object->follows_failure || (result->outcome != KFARM_OUTCOME_TIMEOUT &&
+                                                  result->outcome != KFARM_OUTCOME_CRASHED);
+    struct waiter *spared = NULL;
+    for (struct waiter *waiter = object->waiters, *next; waiter; waiter = next) {
+        struct module_job *link = waiter->link;
+        bool is_own = link->item == object->item;
+        next = waiter->next;
+        link->compile_us += is_own ? object->compile_us : 0;
+        if (is_own || blames_all) {
+            conclude(link, *result);
+        } else if (!link->is_settled) {
+            waiter->next = spared;
+            spared = waiter;
+        }
+    }
+    if (spared)
+        branch(object, spared, true);
 }
 
 static void finish(struct pool_job *pool_job, const struct pool_outcome *outcome) {
@@ -173,8 +233,11 @@ static void finish(struct pool_job *pool_job, const struct pool_outcome *outcome
         report(job, outcome, result.outcome);
         if (job->source < 0)
             conclude(job, result);
+        else if (result.outcome == KFARM_OUTCOME_OK ||
+                 result.outcome == KFARM_OUTCOME_COMPILE_ERROR)
+            pass_on_entry(job, &reply.key);
         else
-            pass_on(job, &result);
+            pass_on_failure(job, &result);
     }
     arena_free(&arena);
     pthread_mutex_lock(&sweep->lock);
@@ -201,20 +264,6 @@ struct planner {
     struct map objects;    /* by key and folders, to a job; in the order they are to run */
 };
 
-static struct module_job *new_job(kfarm_sweep *sweep, struct item *item, int64_t source,
-                                  int64_t memory_bytes) {
-    struct module_job job = {.pool = {.type = MODULE_REQUEST,
-                                      .encode = encode,
-                                      .finish = finish,
-                                      .group = sweep,
-                                      .timeout_ms = farm_settings(sweep->farm)->timeout_ms,
-                                      .memory_bytes = memory_bytes},
-                             .sweep = sweep,
-                             .item = item,
-                             .source = source};
-    return arena_copy(&sweep->plan, &job, sizeof job);
-}
-
 static struct unit *get_units(struct planner *planner, const struct target *target) {
     struct unit **units = &planner->units[target->is_reference];
     const struct module *module = target->program->module;
@@ -240,9 +289,9 @@ static void plan_object(struct planner *planner, struct module_job *link, size_t
     if (!object) {
         object = new_job(planner->sweep, link->item, (int64_t)source,
                          guess_bytes(&program->module->sources[source], &unit->scan));
-        object->unit = unit;
-        object->next_of_unit = unit->jobs;
-        entry->value = unit->jobs = object;
+        object->key = key;
+        join_unit(object, unit);
+        entry->value = object;
     }
     object->waiters = arena_copy(&planner->sweep->plan, &(struct waiter){link, object->waiters},
                                  sizeof(struct waiter));
