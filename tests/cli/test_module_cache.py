@@ -5,12 +5,11 @@ import os
 import shlex
 import shutil
 import signal
-import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from module_cases import build, host_compiler, module, needs_nvcc, script, values, work
+from module_cases import archive, build, host_compiler, module, needs_nvcc, script, values, work
 from redis_server import Redis
 from store_cases import Injection, counts, entries
 
@@ -22,15 +21,6 @@ VALUE = '#include "h.h"\nint value(void) { return H + N; }\n'
 def small(project, **fields):
     files = {"a.c": VALUE, "b.c": "int other;\n", "h.h": "#define H 10\n"}
     return module(project, files, **{"params": {"N": [1, 2]}, **fields})
-
-
-def archive(project, path, number):
-    source = project.tmp / "member.c"
-    source.write_text(f"int outside(void) {{ return {number}; }}\n")
-    path.parent.mkdir(exist_ok=True)
-    path.unlink(missing_ok=True)
-    subprocess.run(["gcc", "-c", "-fPIC", source], cwd=project.tmp, check=True)
-    subprocess.run(["ar", "rcs", path, "member.o"], cwd=project.tmp, check=True)
 
 
 def test_headers_that_appear(project):

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import shutil
+import subprocess
 
 import pytest
 
@@ -33,6 +34,24 @@ def build(project, *args, **options):
     out = project.precompile(*args, **options)
     assert (work(out) == (0, 0)) == (out["summary"]["workers_started"] == 0)
     return (*work(out), values(out))
+
+
+def archive(project, path, number):
+    source = project.tmp / "member.c"
+    source.write_text(f"int outside(void) {{ return {number}; }}\n")
+    path.parent.mkdir(exist_ok=True)
+    path.unlink(missing_ok=True)
+    subprocess.run(["gcc", "-c", "-fPIC", source], cwd=project.tmp, check=True)
+    subprocess.run(["ar", "rcs", path, "member.o"], cwd=project.tmp, check=True)
+
+
+def shared(project, path, number, *flags):
+    """A shared library whose outside() gives a number, or the value of an expression."""
+    source = project.tmp / "shared.c"
+    source.write_text(f"int inner(void);\nint outside(void) {{ return {number}; }}\n")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    command = ["gcc", "-shared", "-fPIC", f"-Wl,-soname,{path.name}", source, *flags, "-o", path]
+    subprocess.run(command, check=True)
 
 
 def script(project, name, text):

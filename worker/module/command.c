@@ -6,7 +6,7 @@
 #include "cache/module/flags.h"
 #include "cache/source/lexer.h"
 
-enum { MOST_NAME_CHARS = 60 };
+enum { MOST_NAME_CHARS = 60, HIGHEST_LIBRARY_VERSION = 20 };
 
 static bool run(struct tool_runs *runs, const struct compile_request *request,
                 struct words *command, const char *output, struct error *error) {
@@ -125,6 +125,7 @@ bool command_compile(struct tool_runs *runs, const struct compile_request *reque
     struct recipe recipe =
         recipe_make(&request->program, source, macros, &request->toolchain, arena);
     add_host_habits(&recipe.host, request);
+    runs->proof = path_name(source->name);
     if (source->language == LANGUAGE_CUDA)
         return compile_cuda(runs, request, source, &recipe, error);
     struct words command = {.arena = arena};
@@ -147,35 +148,52 @@ static bool link_device(struct tool_runs *runs, const struct compile_request *re
     for (size_t i = 0; i < module->link_flags.count; i++)
         if (flag_is_for_device_link(module->link_flags, i))
             words_add(&command, module->link_flags.items[i]);
+    runs->proof = ".0.o";
     words_add(objects, path_join(objects->arena, runs->dir, "device.o"));
     return run(runs, request, &command, "device.o", error);
 }
 
-/* NVIDIA's wheels have libcublas.so.13 and no libcublas.so. */
-static const char *with_version(const char *flag, const struct nvcc *nvcc, struct arena *arena) {
-    if (!text_starts_with(flag, "-l") || !nvcc->libraries.count)
-        return flag;
+/* NVIDIA's wheels have libcublas.so.13 and no libcublas.so. A script in the runs' folder supplies
+ * the name, so that the linker still searches the user's folders first. */
+static bool supply_name(const struct tool_runs *runs, const char *flag, const struct nvcc *nvcc,
+                        struct arena *arena, struct error *error) {
+    if (!text_starts_with(flag, "-l") || strpbrk(flag, ":/") || !nvcc->libraries.count)
+        return true;
+    const char *folder = nvcc->libraries.items[0];
     const char *stem = arena_printf(arena, "lib%s.so", flag + strlen("-l"));
-    struct strings names = dir_list(arena, nvcc->libraries.items[0]);
-    for (size_t i = 0; !strings_contain(names, stem) && i < names.count; i++)
+    if (tool_ask(runs, path_join(arena, folder, stem)))
+        return true;
+    /* An input list cannot hold a folder's listing, so it gets the names that may come to be. */
+    for (int version = 0; version <= HIGHEST_LIBRARY_VERSION; version++)
+        tool_ask(runs, arena_printf(arena, "%s/%s.%d", folder, stem, version));
+    struct strings names = dir_list(arena, folder);
+    for (size_t i = 0; i < names.count; i++)
         if (text_starts_with(names.items[i], stem) && names.items[i][strlen(stem)] == '.')
-            return arena_printf(arena, "-l:%s", names.items[i]);
-    return flag;
+            return tool_file(runs, stem,
+                             bytes_of(arena_printf(arena, "INPUT(%s)\n", names.items[i])), arena,
+                             error) != NULL;
+    return true;
 }
 
-static void add_libraries(struct words *command, const struct module *module,
-                          const struct nvcc *nvcc, bool links_device) {
-    for (size_t i = 0; i < module->link_flags.count; i++)
-        words_add(command, with_version(module->link_flags.items[i], nvcc, command->arena));
+static bool add_libraries(struct words *command, const struct tool_runs *runs,
+                          const struct compile_request *request, bool links_device,
+                          struct error *error) {
+    const struct nvcc *nvcc = &request->toolchain.nvcc;
+    size_t first = command->count;
+    words_add_all(command, request->program.module->link_flags);
+    words_printf(command, "-L%s", runs->dir);
     for (size_t i = 0; i < nvcc->libraries.count; i++)
         words_printf(command, "-L%s", nvcc->libraries.items[i]);
     words_split(command, links_device ? "-lcudadevrt" : "");
-    words_add(command, "-Wl,--as-needed");
-    words_add(command, with_version("-lcudart", nvcc, command->arena));
+    words_split(command, "-Wl,--as-needed -lcudart");
     if (nvcc->libraries.count) {
         words_split(command, "-Xlinker -rpath -Xlinker");
         words_add(command, nvcc->libraries.items[0]);
     }
+    for (size_t i = first; i < command->count; i++)
+        if (!supply_name(runs, command->items[i], nvcc, command->arena, error))
+            return false;
+    return true;
 }
 
 static bool link_host(struct tool_runs *runs, const struct compile_request *request,
@@ -191,8 +209,9 @@ static bool link_host(struct tool_runs *runs, const struct compile_request *requ
     if (*request->variant.kernel && is_usual_linker)
         words_printf(&command, "-Wl,--require-defined=%s", request->variant.kernel);
     words_add_all(&command, words_list(objects));
-    add_libraries(&command, module, &request->toolchain.nvcc, links_device);
-    return run(runs, request, &command, COMMAND_OUTPUT, error);
+    runs->proof = links_device ? "device.o" : ".0.o"; /* the device linker has read the others */
+    return add_libraries(&command, runs, request, links_device, error) &&
+           run(runs, request, &command, COMMAND_OUTPUT, error);
 }
 
 bool command_link(struct tool_runs *runs, const struct compile_request *request,

@@ -16,7 +16,7 @@ enum { MOST_SNAPSHOTS = 3 }; /* for one request, while files keep changing */
 static struct {
     struct snapshot snapshot;
     int64_t began_us;
-    struct map scans; /* by source and folders, to a struct scan */
+    struct map scans; /* by source, folders and toolchain, to a struct scan */
 } files;
 
 static void forget_files(void) {
@@ -28,11 +28,13 @@ static void forget_files(void) {
     files.began_us = clock_now_us();
 }
 
-static const struct scan *get_scan(const struct program *program,
-                                   const struct module_source *source,
+static const struct scan *get_scan(const struct search *search, const struct module_source *source,
                                    const struct digest *family) {
+    const struct program *program = search->program;
+    struct strings variables = search->toolchain->nvcc.build_variables;
     struct hash hash;
     hash_begin(&hash);
+    hash_digest(&hash, "toolchain", &search->toolchain->digest);
     hash_digest(&hash, "family", family);
     key_hash_folders(&hash, program);
     struct digest name = hash_end(&hash);
@@ -40,6 +42,9 @@ static const struct scan *get_scan(const struct program *program,
     if (!entry->value) {
         entry->value = arena_alloc(&files.snapshot.arena, 1, sizeof(struct scan));
         reach_scan(entry->value, &files.snapshot, program, source);
+        for (size_t i = 0; source->language == LANGUAGE_CUDA && i < variables.count; i++)
+            if (text_starts_with(variables.items[i], "NVCC_"))
+                scan_text(entry->value, search, program->dir, bytes_of(variables.items[i]));
     }
     return entry->value;
 }
@@ -50,7 +55,7 @@ static enum step compile(struct task *task, const struct module_source *source,
     enum step step = STEP_FAILED;
     if (tool_begin(&runs, task->arena, task->error) &&
         command_compile(&runs, task->request, source, object->macros, task->arena, task->error))
-        step = product_judge(task, object, &runs, source->name);
+        step = product_judge(task, object, &runs);
     tool_end(&runs);
     if (step != STEP_DONE)
         return step;
@@ -64,7 +69,7 @@ static enum step get_object(struct task *task, size_t index, bool rebuild, struc
     *object =
         (struct product){.name = source->name,
                          .family = key_object_family(&request->program, source, request->arch)};
-    const struct scan *scan = get_scan(&request->program, source, &object->family);
+    const struct scan *scan = get_scan(&task->search, source, &object->family);
     struct kwargs all = request->variant.macros;
     object->macros = reach_macros(scan, all, task->arena);
     enum step step;
@@ -111,7 +116,7 @@ static enum step link_objects(struct task *task, const struct product *objects, 
     enum step step = STEP_FAILED;
     if (tool_begin(&runs, task->arena, task->error) &&
         command_link(&runs, task->request, images, task->arena, task->error))
-        step = product_judge(task, library, &runs, ".0.o");
+        step = product_judge(task, library, &runs);
     tool_end(&runs);
     if (step != STEP_DONE)
         return step;

@@ -90,7 +90,7 @@ static struct strings free_texts(struct task *task, const struct product *produc
 }
 
 static enum step take_image(struct task *task, struct product *product,
-                            const struct tool_runs *runs, const char *proof) {
+                            const struct tool_runs *runs) {
     const char *actor = actor_of(task, product);
     struct buf image = {0};
     bool is_read = file_read(path_join(task->arena, runs->dir, COMMAND_OUTPUT),
@@ -100,7 +100,7 @@ static enum step take_image(struct task *task, struct product *product,
     if (!is_read || !text_starts_with(product->entry.image.data, "\177ELF"))
         error_format(task->error, ERROR_INPUT, "%s: with these flags, %s makes no ELF file",
                      task->request->program.name, actor);
-    else if (!witness_saw(runs, proof))
+    else if (!witness_watched(runs))
         error_format(task->error, ERROR_MACHINE,
                      "cannot see which files %s reads, so nothing that it makes can be cached; it "
                      "must be linked dynamically and keep LD_PRELOAD",
@@ -110,8 +110,7 @@ static enum step take_image(struct task *task, struct product *product,
     return STEP_FAILED;
 }
 
-enum step product_judge(struct task *task, struct product *product, const struct tool_runs *runs,
-                        const char *proof) {
+enum step product_judge(struct task *task, struct product *product, const struct tool_runs *runs) {
     const char *line, *why, *log = verdict_log(runs, task->request->program.dir, task->arena);
     enum verdict verdict = verdict_read(runs, task->arena, &line);
     if (runs->peak_bytes > task->reply.peak_bytes)
@@ -127,11 +126,10 @@ enum step product_judge(struct task *task, struct product *product, const struct
     product->entry = (struct artifact){.rejected = verdict == VERDICT_REJECTED, .log = log};
     verdict_resources(runs, &product->entry.resources);
     if (!product->entry.rejected)
-        return take_image(task, product, runs, proof);
-    return witness_saw(runs, proof)
-               ? STEP_DONE
-               : give_up(task, arena_printf(task->arena, "%s failed: %s\n%s",
-                                            actor_of(task, product), line, log));
+        return take_image(task, product, runs);
+    return witness_watched(runs) ? STEP_DONE
+                                 : give_up(task, arena_printf(task->arena, "%s failed: %s\n%s",
+                                                              actor_of(task, product), line, log));
 }
 
 static void describe(struct task *task, struct product *product) {

@@ -35,10 +35,8 @@ enum step {
 
 /* Takes it from the cache, or else claims it. */
 enum step product_find(struct task *task, struct product *product);
-/* Sets its image, verdict, log and inputs from the runs that were to make it. `proof` is a file
- * that they must have been seen to read, if they succeeded. */
-enum step product_judge(struct task *task, struct product *product, const struct tool_runs *runs,
-                        const char *proof);
+/* Sets its image, verdict, log and inputs from the runs that were to make it. */
+enum step product_judge(struct task *task, struct product *product, const struct tool_runs *runs);
 enum step product_publish(struct task *task, struct product *product);
 
 #endif

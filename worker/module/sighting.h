@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #define JOURNAL_VARIABLE "KFARM_JOURNAL"
@@ -22,15 +23,15 @@ static inline struct stamp stamp_of(const struct stat *status) {
 }
 
 enum sight {
-    SIGHT_ASKED,  /* by name only: it may be a folder */
-    SIGHT_OPENED, /* has a stamp */
-    SIGHT_RAN,    /* a program or one of its libraries; has a stamp */
+    SIGHT_ASKED,  /* by name only */
+    SIGHT_OPENED, /* to be read */
+    SIGHT_RAN,    /* a program or one of its libraries */
 };
 
 struct sighting {
     atomic_uint size;       /* with the text and padding; written last */
     int32_t sight, trouble; /* `trouble` is the errno, or 0 */
-    struct stamp stamp;
+    struct stamp stamp;     /* unless there was trouble */
     char text[]; /* the path, a NUL, the folder that a relative path starts from, a NUL */
 };
 
@@ -38,5 +39,23 @@ struct journal {
     _Atomic uint64_t used; /* beyond the room that there is, once it has overflowed */
     char sightings[JOURNAL_BYTES - sizeof(uint64_t)];
 };
+
+/* `status` is null if there was trouble. */
+static inline void journal_add(struct journal *journal, const char *path, const char *folder,
+                               enum sight sight, int trouble, const struct stat *status) {
+    size_t path_size = strlen(path) + 1, folder_size = strlen(folder) + 1;
+    size_t size = (sizeof(struct sighting) + path_size + folder_size + 7) / 8 * 8;
+    uint64_t at = atomic_fetch_add(&journal->used, size);
+    if (at + size > sizeof journal->sightings)
+        return;
+    struct sighting *sighting = (struct sighting *)(journal->sightings + at);
+    sighting->sight = sight;
+    sighting->trouble = trouble;
+    if (status)
+        sighting->stamp = stamp_of(status);
+    memcpy(sighting->text, path, path_size);
+    memcpy(sighting->text + path_size, folder, folder_size);
+    sighting->size = size;
+}
 
 #endif

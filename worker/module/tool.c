@@ -55,7 +55,7 @@ bool tool_begin(struct tool_runs *runs, struct arena *arena, struct error *error
                                .began_seconds = time(NULL)};
     void *memory = MAP_FAILED;
     if (runs->journal_fd >= 0 && get_spy() >= 0 && ftruncate(runs->journal_fd, JOURNAL_BYTES) == 0)
-        memory = mmap(NULL, JOURNAL_BYTES, PROT_READ, MAP_SHARED, runs->journal_fd, 0);
+        memory = mmap(NULL, JOURNAL_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, runs->journal_fd, 0);
     if (memory == MAP_FAILED)
         return error_errno(error, ERROR_MACHINE, "cannot share memory with the compiler");
     runs->journal = memory;
@@ -145,6 +145,14 @@ const char *tool_file(const struct tool_runs *runs, const char *name, struct byt
     if (!ok)
         error_format_errno(error, ERROR_MACHINE, "cannot write %s", path);
     return ok ? path : NULL;
+}
+
+bool tool_ask(const struct tool_runs *runs, const char *path) {
+    struct stat status;
+    bool is_there = fstatat(AT_FDCWD, path, &status, 0) == 0;
+    journal_add(runs->journal, path, "", SIGHT_ASKED, is_there ? 0 : errno,
+                is_there ? &status : NULL);
+    return is_there;
 }
 
 void tool_end(struct tool_runs *runs) {

@@ -10,6 +10,7 @@ struct tool_runs {
     const char *dir; /* temporary, and theirs alone */
     struct journal *journal;
     int journal_fd;
+    const char *proof;     /* a file that the last must be seen to read, or it was not watched */
     struct buf output;     /* of them all */
     int status;            /* of the last, as from wait */
     int64_t peak_bytes;    /* of the largest process */
@@ -24,6 +25,8 @@ bool tool_run(struct tool_runs *runs, const struct words *command, const char *c
 /* Writes a file in the runs' folder, and returns its path or null. */
 const char *tool_file(const struct tool_runs *runs, const char *name, struct bytes content,
                       struct arena *arena, struct error *error);
+/* Whether anything has this absolute path. The answer becomes one of the runs' inputs. */
+bool tool_ask(const struct tool_runs *runs, const char *path);
 void tool_end(struct tool_runs *runs);
 
 #endif

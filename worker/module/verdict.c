@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <sys/wait.h>
 
+#include "base/file.h"
+
 #define PHRASES(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 static bool has_any(const char *line, const char *const *phrases) {
@@ -22,6 +24,17 @@ static const char *first_with(struct strings lines, const char *const *phrases, 
         if (has_any(lines.items[i], phrases) && (even_users || !quotes_user(lines.items[i])))
             return lines.items[i];
     return NULL;
+}
+
+/* The sources have no say in whether a temporary file can be had. */
+static const char *first_lost_file(struct strings lines, const char *temporary) {
+    for (size_t i = 0; i < lines.count; i++)
+        if (strstr(lines.items[i], temporary) &&
+            has_any(lines.items[i], PHRASES("No such file", "Permission denied", "cannot open",
+                                            "can't open", "could not open", "could not be opened",
+                                            "cannot find", "can't create", "file truncated")))
+            return lines.items[i];
+    return dir_exists(temporary) ? NULL : "its temporary folder was removed";
 }
 
 /* nvcc passes on its shell's status, which is this plus the signal that ended a step. */
@@ -54,8 +67,13 @@ enum verdict verdict_read(const struct tool_runs *runs, struct arena *arena, con
                            "internal compiler error", "internal error", "error while writing",
                            "error writing", "Input/output error", "File too large",
                            "cannot execute", "Cannot fork", "Resource temporarily unavailable",
-                           "Too many open files", "Could not open output file"),
+                           "Too many open files", "Could not open output file", "Stale file handle",
+                           "Transport endpoint is not connected", "Read-only file system",
+                           "error while loading shared libraries", "failed to map segment",
+                           "error loading plugin", "unable to execute command", "ld returned 12"),
                    false);
+    if (!*line)
+        *line = first_lost_file(lines, runs->dir);
     int signal = signal_of(runs->status);
     if (signal && !*line)
         *line = arena_printf(arena, "it ended by signal %d (%s)", signal, strsignal(signal));

@@ -17,6 +17,8 @@ struct witness {
     char real_dir[PATH_MAX];
     struct strings program_folders; /* PATH */
     struct map user, tools, checked;
+    struct map programs; /* the names of those that ran */
+    struct map folders;  /* that were asked about, as a compiler does of each that it searches */
     enum testimony testimony;
     const char *why;
 };
@@ -30,10 +32,10 @@ static const struct sighting *next_sighting(const struct journal *journal, uint6
     return sighting->size ? sighting : NULL;
 }
 
-bool witness_saw(const struct tool_runs *runs, const char *path) {
+bool witness_watched(const struct tool_runs *runs) {
     uint64_t at = 0;
     for (const struct sighting *seen; (seen = next_sighting(runs->journal, &at));)
-        if (seen->sight == SIGHT_OPENED && text_ends_with(seen->text, path_name(path)))
+        if (seen->sight == SIGHT_OPENED && text_ends_with(seen->text, runs->proof))
             return true;
     return false;
 }
@@ -54,8 +56,8 @@ static bool is_passing(const struct witness *witness, const char *path) {
            (text_starts_with(path, "/dev/") && !text_starts_with(path, "/dev/shm/"));
 }
 
-/* The set that a path belongs in. A place on PATH that lacks a program belongs in none: the
- * toolchain's digest has what PATH leads to. */
+/* The set that a path belongs in. A place on PATH that lacks a program belongs in none, unless
+ * that program was then found elsewhere and run. */
 static struct map *set_for(struct witness *witness, const char *path, const struct sighting *seen) {
     const struct search *search = witness->search;
     const struct program *program = search->program;
@@ -68,7 +70,9 @@ static struct map *set_for(struct witness *witness, const char *path, const stru
         return &witness->tools;
     size_t path_depth = search_depth_in(path, witness->program_folders);
     if (seen->sight == SIGHT_ASKED && path_depth > user_depth && !strchr(path + path_depth, '/'))
-        return seen->trouble ? NULL : &witness->tools;
+        return seen->trouble && !map_has_text(&witness->programs, path + path_depth)
+                   ? NULL
+                   : &witness->tools;
     return &witness->user;
 }
 
@@ -104,9 +108,7 @@ static bool agrees(struct witness *witness, const struct sighting *seen,
         return !file->status.st_mode;
     if (seen->trouble)
         return seen->sight == SIGHT_ASKED || !file->present;
-    if (seen->sight == SIGHT_ASKED)
-        return file->status.st_mode;
-    if (S_ISDIR(file->status.st_mode))
+    if (!S_ISREG(file->status.st_mode))
         return (int64_t)file->status.st_ino == seen->stamp.inode;
     return has_stamp(&file->status, &seen->stamp) && has_lasted(witness, file);
 }
@@ -132,6 +134,8 @@ static void take_sighting(struct witness *witness, const struct sighting *seen) 
     if (!S_ISDIR(file->status.st_mode) ||
         (seen->sight == SIGHT_OPENED && !text_ends_with(path, "/")))
         map_add_text(set, path);
+    else if (seen->sight == SIGHT_ASKED)
+        map_add_text(&witness->folders, path);
     /* A compiler drops a search folder that is missing, and then looks for nothing in it. */
     if (seen->sight == SIGHT_ASKED && is_absence(seen->trouble) && !text_ends_with(path, "/"))
         map_add_text(set, arena_printf(witness->arena, "%s/", path));
@@ -149,6 +153,55 @@ static bool names_a_root(const struct program *program, struct bytes text) {
     return false;
 }
 
+/* A thin archive names its members, and an object may well name the folder of its source. */
+static bool can_name_files(struct buf text) {
+    return text.size &&
+           (!memchr(text.data, 0, text.size) || text_starts_with(text.data, "!<thin>"));
+}
+
+static bool is_spelt(const struct witness *witness, const char *name) {
+    for (size_t i = 0; i < witness->user.entries.count; i++) {
+        const char *path = witness->user.entries.items[i].key;
+        struct buf text = snapshot_get(witness->search->snapshot, path)->text;
+        if (can_name_files(text) && memmem(text.data, text.size, name, strlen(name)))
+            return true;
+    }
+    return false;
+}
+
+/* Whether the folder has a path that stays as it is when the user's files move. */
+static bool is_fixed(const struct program *program, const char *folder) {
+    return !search_depth_in(folder, (struct strings){&program->dir, 1}) &&
+           strcmp(folder, program->dir) != 0 && !strings_contain(program->includes, folder);
+}
+
+/* Whether the compiler may have come to a root from a search folder of the toolchain's or the
+ * flags': the root itself, or one above it, as with <project/a.h>. */
+static bool is_found_from_outside(const struct witness *witness, const char *root) {
+    if (strings_contain(witness->search->toolchain->nvcc.folders, root))
+        return true;
+    for (size_t i = 0; i < witness->folders.entries.count; i++) {
+        const char *folder = witness->folders.entries.items[i].key, *rest;
+        if (is_fixed(witness->search->program, folder) && search_is_under(root, folder, &rest) &&
+            *rest && is_spelt(witness, path_join(witness->arena, rest, "")))
+            return true;
+    }
+    return false;
+}
+
+/* A copy of such a root does not stand for it. Its files join the toolchain's by their whole path,
+ * which a node with no compiler does not compare. */
+static void tie_to_toolchain(struct witness *witness) {
+    const struct program *program = witness->search->program;
+    for (size_t r = 0; r <= program->includes.count; r++) {
+        const char *root = r ? program->includes.items[r - 1] : program->dir, *rest;
+        bool is_tied = is_found_from_outside(witness, root);
+        for (size_t i = 0; is_tied && i < witness->user.entries.count; i++)
+            if (search_is_under(witness->user.entries.items[i].key, root, &rest))
+                map_add_text(&witness->tools, witness->user.entries.items[i].key);
+    }
+}
+
 /* Whether a file may have been named by an absolute path, which a move would not change. */
 static bool is_pinned(const struct witness *witness, struct strings texts) {
     const struct search *search = witness->search;
@@ -158,8 +211,8 @@ static bool is_pinned(const struct witness *witness, struct strings texts) {
             return true;
     for (size_t i = 0; i < witness->user.entries.count; i++) {
         struct buf text = snapshot_get(search->snapshot, witness->user.entries.items[i].key)->text;
-        bool is_text = text.size && !memchr(text.data, 0, text.size);
-        if (is_text && names_a_root(search->program, (struct bytes){text.data, text.size}))
+        if (can_name_files(text) &&
+            names_a_root(search->program, (struct bytes){text.data, text.size}))
             return true;
     }
     return false;
@@ -172,6 +225,13 @@ static struct strings program_folders(const struct nvcc *nvcc, struct arena *are
     return (struct strings){0};
 }
 
+static void list_programs(struct witness *witness) {
+    uint64_t at = 0;
+    for (const struct sighting *seen; (seen = next_sighting(witness->runs->journal, &at));)
+        if (seen->sight == SIGHT_RAN)
+            map_add_text(&witness->programs, path_name(seen->text));
+}
+
 enum testimony witness_take(const struct tool_runs *runs, const struct search *search,
                             struct strings texts, struct arena *arena, struct inputs *inputs,
                             const char **why) {
@@ -181,6 +241,7 @@ enum testimony witness_take(const struct tool_runs *runs, const struct search *s
                               .program_folders = program_folders(&search->toolchain->nvcc, arena)};
     if (!realpath(search->program->dir, witness.real_dir))
         object(&witness, TESTIMONY_UNSOUND, search->program->dir, strerror(errno));
+    list_programs(&witness);
     uint64_t at = 0;
     for (const struct sighting *seen;
          !witness.testimony && (seen = next_sighting(runs->journal, &at));)
@@ -188,12 +249,16 @@ enum testimony witness_take(const struct tool_runs *runs, const struct search *s
     if (!witness.testimony && at != runs->journal->used)
         object(&witness, TESTIMONY_UNSOUND, search->program->name,
                "not every file that the compiler read could be noted");
-    if (!witness.testimony)
+    if (!witness.testimony) {
+        tie_to_toolchain(&witness);
         *inputs = inputs_gather_apart(search, &witness.user, &witness.tools,
                                       is_pinned(&witness, texts), arena);
+    }
     *why = witness.why;
     map_free(&witness.user);
     map_free(&witness.tools);
     map_free(&witness.checked);
+    map_free(&witness.programs);
+    map_free(&witness.folders);
     return witness.testimony;
 }

@@ -16,8 +16,8 @@ enum testimony {
 enum testimony witness_take(const struct tool_runs *runs, const struct search *search,
                             struct strings texts, struct arena *arena, struct inputs *inputs,
                             const char **why);
-/* Whether any of the processes opened a file whose name ends so. One that is linked statically is
- * not seen. */
-bool witness_saw(const struct tool_runs *runs, const char *path);
+/* Whether any of the processes opened a file whose name ends in the runs' `proof`. One that is
+ * linked statically is not seen. */
+bool witness_watched(const struct tool_runs *runs);
 
 #endif

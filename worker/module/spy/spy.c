@@ -49,19 +49,7 @@ static void append(int folder_fd, const char *path, enum sight sight, int troubl
     folder[0] = '\0';
     if (*path != '/')
         name_folder(folder_fd, folder);
-    size_t path_size = strlen(path) + 1, folder_size = strlen(folder) + 1;
-    size_t size = (sizeof(struct sighting) + path_size + folder_size + 7) / 8 * 8;
-    uint64_t at = atomic_fetch_add(&journal->used, size);
-    if (at + size > sizeof journal->sightings)
-        return;
-    struct sighting *sighting = (struct sighting *)(journal->sightings + at);
-    sighting->sight = sight;
-    sighting->trouble = trouble;
-    if (status)
-        sighting->stamp = stamp_of(status);
-    memcpy(sighting->text, path, path_size);
-    memcpy(sighting->text + path_size, folder, folder_size);
-    sighting->size = size;
+    journal_add(journal, path, folder, sight, trouble, status);
 }
 
 static void note_open(int folder_fd, const char *path, int fd) {
@@ -76,7 +64,11 @@ static void note_open(int folder_fd, const char *path, int fd) {
 
 static void note_question(const char *path, bool succeeded) {
     int saved = errno;
-    append(AT_FDCWD, path, SIGHT_ASKED, succeeded ? 0 : saved, NULL);
+    struct stat status;
+    if (succeeded && fstatat(AT_FDCWD, path, &status, 0) == 0)
+        append(AT_FDCWD, path, SIGHT_ASKED, 0, &status);
+    else
+        append(AT_FDCWD, path, SIGHT_ASKED, errno, NULL);
     errno = saved;
 }
 
