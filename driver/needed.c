@@ -56,8 +56,7 @@ static const char *prefix_of(struct arena *arena, const char *program) {
     return NULL;
 }
 
-static const char *find(struct search *search, const char *name) {
-    struct arena *arena = &search->arena;
+const char *needed_find(const char *name, struct strings roots, struct arena *arena) {
     const char *home = getenv("HOME");
     const char *usual[] = {getenv("KFARM_CUDA_HOME"),
                            getenv("CUDA_HOME"),
@@ -70,7 +69,7 @@ static const char *find(struct search *search, const char *name) {
                            home ? path_join(arena, home, ".local") : NULL,
                            prefix_of(arena, "python3"),
                            "/usr/local"};
-    const char *found = find_among(arena, search->roots, name);
+    const char *found = find_among(arena, roots, name);
     return found ? found : find_among(arena, (struct strings){usual, COUNT_OF(usual)}, name);
 }
 
@@ -90,7 +89,7 @@ static void *open_whole(struct search *search, const char *path, struct error *e
                          undefined ? undefined : why);
             return NULL;
         }
-        const char *found = find(search, name);
+        const char *found = needed_find(name, search->roots, &search->arena);
         if (!found)
             error_format(error, ERROR_MACHINE,
                          "it needs %s, which is not on LD_LIBRARY_PATH, in a CUDA toolkit or among "

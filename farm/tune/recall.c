@@ -35,6 +35,7 @@ static bool choose_stored_device(kfarm_tuning *tuning) {
     if (chosen) {
         tuning->device = chosen->device;
         tuning->arch = chosen->arch;
+        tuning->options.gpu = chosen->device.name; /* this machine's libraries need not be its */
     }
     return true;
 }
@@ -225,7 +226,8 @@ static bool take_shared(kfarm_tuning *tuning, const struct survey *survey,
             return false;
         kfarm_sweep_result(sweep, 0, 0, &built);
     }
-    if (built.outcome != KFARM_OUTCOME_OK)
+    if (built.outcome != KFARM_OUTCOME_OK ||
+        !stored_libraries_hold(tuning, survey->problem, crown->winner->trial, built.artifact))
         return true;
     if (has_failed(tuning, survey, index)) {
         survey->problem->why_none = "the winner for its key fails for it";

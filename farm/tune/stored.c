@@ -5,6 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "farm/tune/crown.h"
+#include "farm/tune/libraries.h"
+
 /* Raise it when checking or timing changes so that old results would mislead. */
 enum { METHOD_VERSION = 1 };
 
@@ -106,8 +109,9 @@ static bool name_by_content(kfarm_tuning *tuning, struct fill *fill) {
     return true;
 }
 
-bool stored_key(kfarm_tuning *tuning, const struct entry *entry, const struct launch *launch,
-                struct digest *key) {
+/* Of all but the libraries that a module loads. */
+static bool plain_key(kfarm_tuning *tuning, const struct entry *entry, const struct launch *launch,
+                      struct digest *key) {
     struct buf bytes = {0};
     struct pack pack = {.out = &bytes};
     pack_array(&pack, NULL);
@@ -129,6 +133,63 @@ bool stored_key(kfarm_tuning *tuning, const struct entry *entry, const struct la
     *key = hash_end(&hash);
     buf_free(&bytes);
     return ok;
+}
+
+static bool read_digest(const struct record *record, const char *name, struct digest *digest) {
+    struct document document = {0};
+    bool found = record && document_parse(&document, record->payload.data, record->payload.size) &&
+                 unpack_digest(&document.root, name, digest);
+    document_free(&document);
+    return found;
+}
+
+/* The trial of a module that loads libraries has a key for each set of them. The record under its
+ * plain key then names the latest, for a machine that cannot tell which applies; or else it is a
+ * trial that says nothing of libraries, and is taken as it is. */
+static bool add_libraries(kfarm_tuning *tuning, const struct entry *entry, struct digest *key) {
+    struct libraries own = libraries_of(tuning, entry->built.artifact);
+    struct libraries reference = libraries_of(tuning, entry->problem->reference.artifact);
+    if (own.clash || reference.clash)
+        return error_set(
+            &tuning->error, ERROR_INPUT,
+            "%s: the module and its reference need different builds of %s, and a process can load "
+            "only one; give one of them another soname, or link it statically",
+            kfarm_spec_path(tuning->spec), own.clash ? own.clash : reference.clash);
+    if (!own.any && !reference.any)
+        return true;
+    struct hash hash;
+    hash_begin(&hash);
+    hash_digest(&hash, "trial", key);
+    hash_digest(&hash, "libraries", &own.digest);
+    hash_digest(&hash, "reference's libraries", &reference.digest);
+    struct digest whole = hash_end(&hash), latest;
+    const struct records *records = stored_records(tuning, entry->problem);
+    const struct record *plain = records ? records_find(records, key) : NULL;
+    if (!plain || tuning->options.force || records_find(records, &whole))
+        *key = whole;
+    else if (read_digest(plain, "latest", &latest))
+        *key = own.unknown || reference.unknown ? latest : whole;
+    return true;
+}
+
+bool stored_key(kfarm_tuning *tuning, const struct entry *entry, const struct launch *launch,
+                struct digest *key) {
+    return plain_key(tuning, entry, launch, key) && add_libraries(tuning, entry, key);
+}
+
+bool stored_libraries_hold(kfarm_tuning *tuning, struct problem *problem, const uint8_t *trial_id,
+                           const char *artifact) {
+    struct libraries now = libraries_of(tuning, artifact);
+    const struct records *records = stored_records(tuning, problem);
+    for (size_t i = 0; now.any && !now.unknown && records && i < records->by_key.entries.count;
+         i++) {
+        const struct record *record = records->by_key.entries.items[i].value;
+        struct digest then;
+        if (memcmp(record->key.bytes, trial_id, CROWN_ID_BYTES) == 0)
+            return read_digest(record, "libraries", &then) ? digest_equal(&then, &now.digest)
+                                                           : !read_digest(record, "latest", &then);
+    }
+    return true;
 }
 
 /* A crash of the worker says nothing lasting of the config. */
@@ -175,7 +236,8 @@ bool stored_load(kfarm_tuning *tuning, struct trial *trial) {
     return found;
 }
 
-static void write_trial(const kfarm_tuning *tuning, const struct trial *trial, struct buf *out) {
+static void write_trial(kfarm_tuning *tuning, const struct trial *trial, struct buf *out) {
+    struct libraries libraries = libraries_of(tuning, trial->entry->built.artifact);
     struct pack pack = {.out = out};
     pack_map(&pack, NULL);
     pack_text(&pack, "status", kfarm_outcome_name(trial->outcome));
@@ -186,11 +248,38 @@ static void write_trial(const kfarm_tuning *tuning, const struct trial *trial, s
     pack_bool(&pack, "sanitized", trial->sanitized);
     pack_int(&pack, "sm_mhz", trial->sm_mhz);
     pack_int(&pack, "memory_mhz", trial->memory_mhz);
+    if (libraries.any)
+        pack_digest(&pack, "libraries", &libraries.digest);
     pack_array(&pack, "samples_us");
     for (size_t i = 0; i < trial->runner.samples_us.count; i++)
         pack_float(&pack, NULL, trial->runner.samples_us.items[i]);
     pack_end(&pack);
     pack_end(&pack);
+}
+
+static bool note_as_latest(kfarm_tuning *tuning, const struct trial *trial) {
+    const struct entry *entry = trial->entry;
+    const struct records *records = stored_records(tuning, entry->problem);
+    if (!records || !spec_program(tuning->spec)->module)
+        return true;
+    struct arena arena = {0};
+    struct candidate candidate;
+    struct digest plain, latest;
+    bool ok = measure_candidate(tuning, entry, &arena, &candidate) &&
+              plain_key(tuning, entry, &candidate.launch, &plain);
+    arena_free(&arena);
+    if (!ok || digest_equal(&plain, &trial->key) ||
+        (read_digest(records_find(records, &plain), "latest", &latest) &&
+         digest_equal(&latest, &trial->key)))
+        return ok;
+    struct buf payload = {0};
+    struct pack pack = {.out = &payload};
+    pack_map(&pack, NULL);
+    pack_digest(&pack, "latest", &trial->key);
+    pack_end(&pack);
+    ok = stored_append(tuning, entry->problem, &plain, &payload);
+    buf_free(&payload);
+    return ok;
 }
 
 bool stored_save(kfarm_tuning *tuning, struct trial *trial) {
@@ -201,5 +290,5 @@ bool stored_save(kfarm_tuning *tuning, struct trial *trial) {
     write_trial(tuning, trial, &payload);
     bool ok = stored_append(tuning, trial->entry->problem, &trial->key, &payload);
     buf_free(&payload);
-    return ok;
+    return ok && note_as_latest(tuning, trial);
 }

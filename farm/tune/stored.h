@@ -18,6 +18,10 @@ void stored_hash_method(const kfarm_tuning *tuning, struct hash *hash, bool devi
 /* Of a built entry's trial. The problem's reference must be known. */
 bool stored_key(kfarm_tuning *tuning, const struct entry *entry, const struct launch *launch,
                 struct digest *key);
+/* False if the trial whose key begins with a crown's `trial_id` ran with other libraries than the
+ * artifact would load now. */
+bool stored_libraries_hold(kfarm_tuning *tuning, struct problem *problem, const uint8_t *trial_id,
+                           const char *artifact);
 /* Fills in the trial from the record under its key. False if there is none that applies. */
 bool stored_load(kfarm_tuning *tuning, struct trial *trial);
 /* Does nothing unless it is `unsaved`. */
