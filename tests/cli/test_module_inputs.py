@@ -9,7 +9,7 @@ import pytest
 from module_cases import archive, build, host_compiler, module, needs_nvcc, script, shared, values
 from store_cases import entries
 
-pytestmark = needs_nvcc
+pytestmark = [needs_nvcc, pytest.mark.slow]
 
 GXX = shutil.which("g++")
 OUTSIDE = "int outside(void);\nint value(void) { return outside(); }\n"
@@ -191,6 +191,8 @@ def test_clang_behind_a_link_to_a_wrapper(project):
     assert build(project) == (2, 2, [1, 2])
     project.write("first/sub/h.h", "#define N 3\n")
     assert build(project) == (1, 2, [3, 3])
+    project.write("first/sub/h.h", '#include "absent.h"\n')
+    assert 'missing header: "absent.h"' in project.precompile(code=1)["stderr"]
 
 
 def hidden_param(project, numbers):

@@ -116,15 +116,22 @@ static const char *without_folder(const char *line, const char *dir, struct aren
     return text;
 }
 
-/* GCC's "a.cu:1:10: fatal error: b.h: No such file or directory" does not say what is missing. */
+/* GCC's "a.cu:1:10: fatal error: b.h: No such file or directory" does not say what is missing. The
+ * second form is clang's. */
 static const char *name_missing_header(const char *line, struct arena *arena) {
-    static const char BEFORE[] = "fatal error: ", AFTER[] = ": No such file or directory";
-    const char *at = strstr(line, BEFORE);
-    if (!at || !text_ends_with(line, AFTER) || strlen(at) < strlen(BEFORE) + strlen(AFTER))
-        return line;
-    return arena_printf(arena, "%.*serror: missing header: \"%.*s\" is in no include folder",
-                        (int)(at - line), line, (int)(strlen(at) - strlen(BEFORE) - strlen(AFTER)),
-                        at + strlen(BEFORE));
+    static const struct {
+        const char *before, *after;
+    } forms[] = {{"fatal error: ", ": No such file or directory"},
+                 {"fatal error: '", "' file not found"}};
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        const char *at = strstr(line, forms[i].before);
+        size_t around = strlen(forms[i].before) + strlen(forms[i].after);
+        if (at && text_ends_with(line, forms[i].after) && strlen(at) >= around)
+            return arena_printf(
+                arena, "%.*serror: missing header: \"%.*s\" is in no include folder",
+                (int)(at - line), line, (int)(strlen(at) - around), at + strlen(forms[i].before));
+    }
+    return line;
 }
 
 const char *verdict_log(const struct tool_runs *runs, const char *dir, struct arena *arena) {
