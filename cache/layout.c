@@ -36,3 +36,7 @@ struct cache_name layout_twin(const struct digest *fingerprint) {
 struct cache_name layout_tool(const struct digest *identity) {
     return name_of(LAYOUT_TOOLS "/%s", digest_hex(identity).text);
 }
+
+struct cache_name layout_durations(const struct digest *identity) {
+    return name_of(LAYOUT_DURATIONS "/%s", digest_hex(identity).text);
+}

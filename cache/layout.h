@@ -9,6 +9,7 @@
 #define LAYOUT_INPUTS LAYOUT_ROOT "/inputs"
 #define LAYOUT_TWINS LAYOUT_ROOT "/twins"
 #define LAYOUT_TOOLS LAYOUT_ROOT "/tools"
+#define LAYOUT_DURATIONS LAYOUT_ROOT "/durations"
 #define LAYOUT_LOCK LAYOUT_ROOT "/lock"
 
 struct cache_name {
@@ -24,5 +25,6 @@ struct cache_name layout_inputs(const struct digest *family, const struct digest
 struct cache_name layout_twin(const struct digest *fingerprint);
 /* Holds the digest of one of the compiler's files. */
 struct cache_name layout_tool(const struct digest *identity);
+struct cache_name layout_durations(const struct digest *identity);
 
 #endif

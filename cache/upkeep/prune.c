@@ -10,8 +10,8 @@
 
 /* A younger file with no owner may be a running writer's, here or on a node whose clock differs. */
 #define GRACE_MS (INT64_C(3600) * 1000)
-/* A note costs one reading of the compiler to make again. */
-#define TOOL_NOTE_MS (30 * 24 * GRACE_MS)
+/* Losing a note costs one reading of the compiler, or one run in a worse order. */
+#define NOTE_MS (30 * 24 * GRACE_MS)
 
 /* An entry or an input list, with what is tied to it. */
 struct node {
@@ -113,8 +113,9 @@ static void tie_and_tidy(struct pruning *pruning) {
         struct cache_file *file = nodes[i].file;
         bool is_orphan = file->kind == FILE_TEMPORARY ||
                          (file->kind == FILE_INPUTS && knows_users && !nodes[i].users);
+        bool is_note = file->kind == FILE_TOOL || file->kind == FILE_DURATIONS;
         if ((is_orphan && is_older(pruning, file, GRACE_MS)) ||
-            (file->kind == FILE_TOOL && is_older(pruning, file, TOOL_NOTE_MS)))
+            (is_note && is_older(pruning, file, NOTE_MS)))
             discard(pruning, file);
     }
 }

@@ -15,6 +15,7 @@ static const char *const patterns[FILE_KIND_COUNT] = {
     [FILE_ENTRY] = LAYOUT_ENTRIES "/##/%-%.so",  [FILE_INPUTS] = LAYOUT_INPUTS "/%%/%%",
     [FILE_TWIN] = LAYOUT_TWINS "/#/%%",          [FILE_TOOL] = LAYOUT_TOOLS "/%%",
     [FILE_TIMINGS] = RECORDS_FOLDER "/%%/*.rec", [FILE_LOCK] = LAYOUT_LOCK,
+    [FILE_DURATIONS] = LAYOUT_DURATIONS "/%%",
 };
 
 #define HEX "0123456789abcdef"

@@ -12,6 +12,7 @@ enum file_kind {
     FILE_INPUTS,
     FILE_TWIN,
     FILE_TOOL,
+    FILE_DURATIONS,
     FILE_TIMINGS,
     FILE_TEMPORARY, /* being written, or left by a writer that was killed */
     FILE_LOCK,

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/file.h"
+#include "cache/durations.h"
 #include "cache/records.h"
 #include "cache/seal.h"
 #include "cache/store.h"
@@ -62,6 +63,15 @@ static bool check_tool(const struct cache_file *file, struct bytes content, stru
     return parsed ? check_name(file, layout_tool(&identity), why) : unparsed(content, why);
 }
 
+static bool check_durations(const struct cache_file *file, struct bytes content,
+                            struct error *why) {
+    struct durations durations = {0};
+    bool parsed = durations_parse(&durations, content);
+    struct cache_name name = layout_durations(&durations.identity);
+    durations_free(&durations);
+    return parsed ? check_name(file, name, why) : unparsed(content, why);
+}
+
 static bool check_timings(const struct cache_file *file, struct bytes content, struct error *why) {
     (void)file;
     struct records records = {0};
@@ -79,6 +89,7 @@ static const struct {
     [FILE_INPUTS] = {check_inputs, SEALED_LIMIT_BYTES},
     [FILE_TWIN] = {check_twin, SEALED_LIMIT_BYTES},
     [FILE_TOOL] = {check_tool, SEALED_LIMIT_BYTES},
+    [FILE_DURATIONS] = {check_durations, SEALED_LIMIT_BYTES},
     [FILE_TIMINGS] = {check_timings, RECORDS_FILE_LIMIT_BYTES},
 };
 

@@ -181,7 +181,7 @@ static void take_stock(struct job *job, const struct compile_reply *reply) {
                 has_twin && !job->found_twin);
     bool is_timed = reply->status == COMPILE_OK && reply->compile_us;
     if (is_timed && !job->mates.count)
-        order_learn(&sweep->waiting, job->item, reply->compile_us);
+        estimates_learn(&sweep->waiting.estimates, job->item, reply->compile_us);
     if (is_timed && !job->item->target->is_reference)
         batching_learn(&sweep->waiting.batching, reply->compile_us);
     pthread_mutex_unlock(&sweep->lock);
@@ -316,7 +316,8 @@ bool job_queue_all(kfarm_sweep *sweep, struct item_list leaders, struct error *e
     if (!sweep_get_pool(sweep, error))
         return false;
     struct order order;
-    size_t scouts = order_begin(&order, sweep->spec, leaders, pool_max_workers(sweep->pool));
+    size_t scouts =
+        order_begin(&order, sweep->spec, sweep->layers, leaders, pool_max_workers(sweep->pool));
     kin_find(sweep, &order);
     pthread_mutex_lock(&sweep->lock);
     order_free(&sweep->waiting);

@@ -1,6 +1,5 @@
 #include "farm/sweep/order.h"
 
-#include <math.h>
 #include <sys/param.h>
 
 #include "farm/sweep/state.h"
@@ -60,50 +59,22 @@ static size_t put_scouts_first(const kfarm_spec *spec, struct item_list list) {
     return count;
 }
 
-static float size_of(struct value value) {
-    if (value.kind == VALUE_STRING)
-        return 0;
-    return (float)log1p(fabs(value.kind == VALUE_FLOAT ? value.real : (double)value.integer));
-}
-
-static void measure(struct order *order, const kfarm_spec *spec, struct item_list list) {
-    float(*sizes)[FORECAST_SIZES] = arena_alloc(&order->arena, list.count, sizeof *sizes);
-    for (size_t i = 0; i < list.count; i++) {
-        struct arena arena = {0};
-        struct kwargs config = spec_config(spec, list.items[i]->result.point, &arena);
-        for (size_t p = 0; p < config.count; p++)
-            sizes[i][p % FORECAST_SIZES] += size_of(config.items[p].value);
-        list.items[i]->sizes = sizes[i];
-        arena_free(&arena);
-    }
-    for (size_t p = 0; p < FORECAST_SIZES; p++) {
-        float least = INFINITY, most = 0;
-        for (size_t i = 0; i < list.count; i++) {
-            least = fminf(least, sizes[i][p]);
-            most = fmaxf(most, sizes[i][p]);
-        }
-        for (size_t i = 0; i < list.count; i++)
-            sizes[i][p] = most > least ? (sizes[i][p] - least) / (most - least) : 0;
-    }
-}
-
 /* By architecture first, as each has a precompiled header of its own. */
-static int compare_items(const void *left, const void *right, void *forecast) {
+static int compare_items(const void *left, const void *right, void *estimates) {
     const struct item *a = *(struct item *const *)left, *b = *(struct item *const *)right;
     if (a->target != b->target)
         return a->target < b->target ? -1 : 1;
-    double ahead =
-        a->sizes ? forecast_score(forecast, a->sizes) - forecast_score(forecast, b->sizes) : 0;
+    double ahead = a->estimate ? estimates_score(estimates, a) - estimates_score(estimates, b) : 0;
     return ahead != 0 ? (ahead > 0 ? -1 : 1) : (a > b) - (a < b);
 }
 
 static void sort_from(struct order *order, size_t first) {
     qsort_r(order->list.items + first, order->list.count - first, sizeof *order->list.items,
-            compare_items, &order->forecast);
+            compare_items, &order->estimates);
 }
 
-size_t order_begin(struct order *order, const kfarm_spec *spec, struct item_list misses,
-                   int workers) {
+size_t order_begin(struct order *order, const kfarm_spec *spec, struct strings layers,
+                   struct item_list misses, int workers) {
     *order = (struct order){.workers = (size_t)workers};
     order->list = (struct item_list){
         .items = arena_copy(&order->arena, misses.items, misses.count * sizeof *misses.items),
@@ -113,7 +84,7 @@ size_t order_begin(struct order *order, const kfarm_spec *spec, struct item_list
                                 .count = misses.count - references};
     bool order_matters = workers > 1 && misses.count > (size_t)workers && misses.count <= REACH;
     if (order_matters)
-        measure(order, spec, configs);
+        estimates_begin(&order->estimates, spec, layers, configs.items, configs.count);
     if (misses.count <= REACH)
         sort_from(order, references);
     size_t scouts = put_scouts_first(spec, configs);
@@ -132,9 +103,9 @@ static size_t end_of_reach(const struct order *order) {
 struct item *order_next(struct order *order, const struct target *near) {
     if (!order_left(order))
         return NULL;
-    size_t seen = order->forecast.seen;
+    size_t seen = order->estimates.forecast.seen;
     if (order->next >= order->fixed && seen > order->sorted_at + order->sorted_at / 8) {
-        forecast_fit(&order->forecast);
+        forecast_fit(&order->estimates.forecast);
         sort_from(order, order->next);
         order->sorted_at = seen;
     }
@@ -184,12 +155,8 @@ void order_put_back(struct order *order, struct item **items, size_t count) {
     }
 }
 
-void order_learn(struct order *order, const struct item *item, int64_t compile_us) {
-    if (item->sizes)
-        forecast_add(&order->forecast, item->sizes, compile_us);
-}
-
 void order_free(struct order *order) {
+    estimates_free(&order->estimates);
     map_free(&order->kin);
     arena_free(&order->arena);
     *order = (struct order){0};

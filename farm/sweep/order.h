@@ -5,7 +5,7 @@
 
 #include "base/map.h"
 #include "farm/sweep/batching.h"
-#include "farm/sweep/forecast.h"
+#include "farm/sweep/estimates.h"
 #include "kfarm.h"
 
 struct target;
@@ -20,7 +20,7 @@ struct order {
     struct item_list list;
     size_t next;
     size_t fixed; /* the items before it keep their places */
-    struct forecast forecast;
+    struct estimates estimates;
     size_t sorted_at; /* how many compiles the forecast had seen */
     size_t places;    /* jobs that have yet to take an item; never fewer than the items left */
     size_t workers;
@@ -31,8 +31,8 @@ struct order {
 };
 
 /* Returns the number of scouts: the first config, and one neighbour of it for each param. */
-size_t order_begin(struct order *order, const kfarm_spec *spec, struct item_list misses,
-                   int workers);
+size_t order_begin(struct order *order, const kfarm_spec *spec, struct strings layers,
+                   struct item_list misses, int workers);
 size_t order_left(const struct order *order);
 /* Null if none is left. It prefers the target `near`, which may be null. */
 struct item *order_next(struct order *order, const struct target *near);
@@ -44,7 +44,6 @@ size_t order_take_kin(struct order *order, const struct item *item, size_t most,
                       struct item **taken);
 /* Puts back items that were taken, to be compiled alone. */
 void order_put_back(struct order *order, struct item **items, size_t count);
-void order_learn(struct order *order, const struct item *item, int64_t compile_us);
 void order_free(struct order *order);
 
 #endif

@@ -162,6 +162,8 @@ void settle_release(kfarm_sweep *sweep) {
         again = references_to_retry(sweep);
     sweep->holds -= !again.count;
     pthread_mutex_unlock(&sweep->lock);
+    if (is_last)
+        estimates_save(&sweep->waiting.estimates, sweep->layers);
     struct error error = {0};
     if (again.count && !resolve_items(sweep, again, &error))
         settle_stop(sweep, &error);

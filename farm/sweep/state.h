@@ -31,7 +31,7 @@ struct item {
     struct digest key;
     uint64_t instance; /* a hash of its kernel's name with the template arguments */
     bool may_have_twin;
-    const float *sizes; /* for order.c */
+    struct estimate *estimate; /* null where the order does not matter */
     struct item *follower;
     const char *entry; /* its file in the cache: also for a compile error, and never an override */
 };

@@ -144,6 +144,23 @@ def test_a_thousand_compiles_through_one_seat_lose_nothing(project):
     assert out["summary"]["workers_started"] < 50
 
 
+def test_what_took_longest_starts_first_after_an_edit(project):
+    def first_two(edit):
+        loop = "for (int i = 0; i < (N == 2 ? 250 : 1); i++) x[i] = sqrtf(x[i + N]);"
+        source = f"__global__ void k(float *x) {{\n#pragma unroll\n{loop} *x += {edit}; }}"
+        project.spec(source, params={"N": [1, 2, 3, 4, 5, 6]})
+        results = project.precompile("--workers=2", "--no-twins")["results"]
+        return {r["config"]["N"] for r in sorted(results, key=lambda r: r["started_us"])[:2]}
+
+    assert 2 not in first_two(edit=1)
+    assert 2 in first_two(edit=2)
+    (note,) = (project.cache / "v1/durations").iterdir()
+    note.write_bytes(note.read_bytes()[:-1])
+    assert "v1/durations" in project.run("cache", "verify", code=1).stdout
+    assert 2 not in first_two(edit=3)
+    project.run("cache", "verify")
+
+
 def test_the_default_count_follows_affinity_and_hits_start_none(project):
     project.spec(SOURCE, params={"N": [1, 2, 3, 4]})
     one_cpu = {min(os.sched_getaffinity(0))}

@@ -1,4 +1,5 @@
 /* The cache's files. The input is given a right checksum, or nothing would get past that. */
+#include "cache/durations.h"
 #include "cache/elf.h"
 #include "cache/seal.h"
 #include "cache/store.h"
@@ -20,6 +21,9 @@ static void read_every_way(struct buf *file) {
         inputs_write(&inputs, file);
     struct digest fingerprint, request, toolchain;
     store_parse_twin(bytes, &fingerprint, &request, &toolchain);
+    struct durations durations = {0};
+    durations_parse(&durations, bytes);
+    durations_free(&durations);
     free(copy);
     arena_free(&arena);
 }

@@ -98,13 +98,13 @@ static void a_forecast_learns_what_makes_a_compile_long(void **state) {
     const float first[FORECAST_SIZES] = {1, 0}, second[FORECAST_SIZES] = {0, 1};
     const float both[FORECAST_SIZES] = {1, 1}, neither[FORECAST_SIZES] = {0};
     struct forecast forecast = {0};
-    assert_true(forecast_score(&forecast, both) > forecast_score(&forecast, first));
-    forecast_add(&forecast, both, 2000000);
-    forecast_add(&forecast, second, 200000);
-    forecast_add(&forecast, neither, 800000);
+    assert_true(forecast_guess(both) > forecast_guess(first));
+    forecast_add(&forecast, both, 1);
+    forecast_add(&forecast, second, -1.5);
+    forecast_add(&forecast, neither, 0);
     forecast_fit(&forecast);
-    assert_true(forecast_score(&forecast, first) > forecast_score(&forecast, both));
-    assert_true(forecast_score(&forecast, neither) > forecast_score(&forecast, second));
+    assert_true(forecast_surprise(&forecast, first) > forecast_surprise(&forecast, both));
+    assert_true(forecast_surprise(&forecast, neither) > forecast_surprise(&forecast, second));
 }
 
 int main(void) {
