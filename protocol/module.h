@@ -34,7 +34,8 @@ struct nvcc {
     const char *path; /* null if there is none */
     const char *host_compiler;
     bool host_is_clang;
-    struct strings helpers;         /* the assembler and the linker on PATH; not sent to workers */
+    /* The assembler, the linker and a wrapper's compiler on PATH. Not sent to workers. */
+    struct strings helpers;
     struct strings headers;         /* the toolkit's header folders, for host sources */
     struct strings libraries;       /* the folder of its runtime, then that of its stubs */
     struct strings folders;         /* whose files are the toolchain's rather than the user's */
