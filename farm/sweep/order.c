@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "farm/sweep/balance.h"
 #include "farm/sweep/state.h"
 
 /* In a longer sweep, the time that the last compile runs alone is too small a part to matter. */
@@ -130,6 +131,11 @@ bool order_has_kin(const struct order *order, const struct item *item) {
     return kin_of(order, item) != NULL;
 }
 
+static const float *sizes_of(const struct item *item) {
+    static const float unknown[FORECAST_SIZES];
+    return item->estimate ? item->estimate->sizes : unknown;
+}
+
 size_t order_take_kin(struct order *order, const struct item *item, size_t most,
                       struct item **taken) {
     const struct item *kin = kin_of(order, item);
@@ -139,8 +145,14 @@ size_t order_take_kin(struct order *order, const struct item *item, size_t most,
         if (kin_of(order, order->list.items[i]) == kin)
             ARRAY_PUSH(found, i);
     size_t count = MIN(most, found.count);
+    const float **sizes = mem_zeroed(1 + found.count, sizeof *sizes);
+    for (size_t i = 0; i <= found.count; i++)
+        sizes[i] = sizes_of(i ? order->list.items[found.items[i - 1]] : item);
+    size_t chosen[BATCH_MOST_KERNELS] = {0};
+    balance_choose(sizes, found.count, count, chosen);
+    free(sizes);
     for (size_t i = 0; i < count; i++) {
-        move_to(order->list, found.items[(2 * i + 1) * found.count / (2 * count)], order->next);
+        move_to(order->list, found.items[chosen[i]], order->next);
         taken[i] = order->list.items[order->next++];
     }
     free(found.items);

@@ -1,3 +1,4 @@
+#include "farm/sweep/balance.h"
 #include "farm/sweep/batching.h"
 #include "tests/unit/unit.h"
 
@@ -41,8 +42,23 @@ static void batches_shrink_at_the_end_and_after_a_failure(void **state) {
     assert_int_equal(batching_next(&batching, 9000).size, 1);
 }
 
+static void a_batch_gets_its_share_of_each_params_large_values(void **state) {
+    (void)state;
+    static const float wide[FORECAST_SIZES] = {1, 0}, deep[FORECAST_SIZES] = {0, 1};
+    const float *sizes[] = {wide, wide, deep, wide, deep, deep, wide};
+    size_t chosen[3] = {0};
+    balance_choose(sizes, COUNT_OF(sizes) - 1, COUNT_OF(chosen), chosen);
+    size_t wide_ones = 1;
+    for (size_t i = 0; i < COUNT_OF(chosen); i++) {
+        assert_int_equal(chosen[i] / 2, i);
+        wide_ones += sizes[1 + chosen[i]] == wide;
+    }
+    assert_int_equal(wide_ones, 2);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_batch_gets_its_share_of_each_params_large_values),
         cmocka_unit_test(a_small_sweep_is_one_batch_for_each_worker),
         cmocka_unit_test(other_sweeps_time_a_compile_first),
         cmocka_unit_test(batches_shrink_at_the_end_and_after_a_failure),
