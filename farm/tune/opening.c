@@ -1,7 +1,8 @@
 /* The driver takes a good part of a second to start. That time goes to reading the toolchain and,
- * where the architecture is given, to compiling. */
+ * where the architecture is given or can be guessed, to compiling. */
 #include <string.h>
 
+#include "farm/tune/pci.h"
 #include "farm/tune/peaks.h"
 #include "farm/tune/tuning.h"
 
@@ -12,17 +13,19 @@ struct opening {
     kfarm_tuning *tuning;
     struct gpu plain; /* as it was, with the tuning's own `poll` */
     bool all_of_it;
+    const char *guess; /* the architecture, if the machine shows its GPUs */
     size_t polls;
 };
 
 /* The host's callbacks are asked once for each config, so they wait for the real GPU. */
-static bool presume_device(kfarm_tuning *tuning) {
-    struct strings arch = farm_settings(tuning->farm)->arch;
+static bool presume_device(kfarm_tuning *tuning, const char *guess) {
+    struct strings given = farm_settings(tuning->farm)->arch;
+    const char *arch = given.count == 1 ? given.items[0] : given.count ? NULL : guess;
     if (tuning->options.keep || tuning->options.cost || tuning->slot_count > MOST_EARLY_POINTS ||
-        arch.count != 1 || !text_starts_with(arch.items[0], "sm_") ||
-        !peak_limits(strtol(arch.items[0] + 3, NULL, 10), &tuning->device))
+        !arch || !text_starts_with(arch, "sm_") ||
+        !peak_limits(strtol(arch + 3, NULL, 10), &tuning->device))
         return false;
-    tuning->arch = arch.items[0];
+    tuning->arch = tuning->early_arch = arch;
     return true;
 }
 
@@ -53,12 +56,12 @@ static void compile_early(kfarm_tuning *tuning) {
 }
 
 /* The first poll comes before the request is sent. A machine with no driver has said so by the
- * second, and so compiles nothing. */
+ * second, and so compiles nothing. One that shows its GPUs has a driver. */
 static bool use_the_wait(void *user, struct error *error) {
     struct opening *opening = user;
-    if (++opening->polls == 2) {
+    if (++opening->polls == (opening->guess ? 1 : 2)) {
         sweep_can_compile(opening->tuning->farm, opening->tuning->spec); /* reads the toolchain */
-        if (opening->all_of_it && presume_device(opening->tuning))
+        if (opening->all_of_it && presume_device(opening->tuning, opening->guess))
             compile_early(opening->tuning);
     }
     return opening->plain.poll(opening->plain.user, error);
@@ -66,6 +69,7 @@ static bool use_the_wait(void *user, struct error *error) {
 
 bool opening_run(kfarm_tuning *tuning, bool all_of_it) {
     struct opening opening = {.tuning = tuning, .plain = tuning->gpu, .all_of_it = all_of_it};
+    opening.guess = farm_settings(tuning->farm)->driver ? NULL : pci_guess_arch("/");
     struct device_info device;
     tuning->gpu.poll = use_the_wait;
     tuning->gpu.user = &opening;
@@ -80,7 +84,8 @@ bool opening_run(kfarm_tuning *tuning, bool all_of_it) {
 kfarm_sweep *opening_claim(kfarm_tuning *tuning, const entry_list *list) {
     kfarm_sweep *sweep = tuning->early;
     tuning->early = NULL;
-    bool same = sweep && kfarm_sweep_count(sweep) == list->count;
+    bool same = sweep && kfarm_sweep_count(sweep) == list->count &&
+                strcmp(tuning->early_arch, tuning->arch) == 0;
     for (size_t i = 0; same && i < list->count; i++) {
         kfarm_result result = {.size = sizeof result};
         kfarm_sweep_result(sweep, i, 0, &result);

@@ -107,6 +107,7 @@ struct kfarm_tuning {
 
     ARRAY(kfarm_sweep *) sweeps; /* kept to the end, since some results borrow their strings */
     kfarm_sweep *early;          /* one of them, submitted before the device was known */
+    const char *early_arch;
     size_t collected;            /* results of the batch that is being screened */
     struct map groups;           /* to struct records */
     struct map file_digests;     /* by path */
