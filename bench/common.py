@@ -115,6 +115,19 @@ def kfarm(*args: str | Path) -> tuple[Cost, dict[str, Any]]:
         return cost, json.loads((folder / "out.json").read_text())
 
 
+def turns() -> Iterator[int]:
+    """One short run is mostly noise. This gives an odd number of turns: up to 7, in about 15 s."""
+    deadline = time.monotonic() + 15
+    for turn in range(7):
+        if turn % 2 and time.monotonic() > deadline:
+            return
+        yield turn
+
+
+def median_run(runs: Sequence[tuple[Cost, dict[str, Any]]]) -> tuple[Cost, dict[str, Any]]:
+    return sorted(runs, key=lambda run: run[0].wall)[len(runs) // 2]
+
+
 def busy_share(results: Sequence[dict[str, Any]], workers: int, wall: float) -> float:
     """The share of workers x wall time spent on jobs. Spans overlap where configs are batched."""
     spans = sorted(

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Measures `kfarm precompile`. It exits 1 if any config's machine code differs from plain NVRTC's.
 
-race SPEC...   cold, against a plain NVRTC process pool; SPEC is a file or an example's name
+race SPEC...   cold, against a plain NVRTC process pool; SPEC is a file or an example's name.
+               Short races are run in turns, and each side's median counts.
 plain          kfarm's extra CPU time on a space with no twins, no headers and nothing to batch
 scale          the parent's peak memory, and a warm run against find and cat
 """
@@ -20,7 +21,19 @@ from typing import Any
 
 import machine_code
 import plain_pool
-from common import busy_share, cores, find_spec, kfarm, machine, measure, program, scratch, show
+from common import (
+    busy_share,
+    cores,
+    find_spec,
+    kfarm,
+    machine,
+    measure,
+    median_run,
+    program,
+    scratch,
+    show,
+    turns,
+)
 
 WARM_REPEATS = 7
 SHOWN_DIFFERENCES = 5
@@ -64,14 +77,22 @@ def race(spec: Path, options: argparse.Namespace) -> bool:
     plain_pool.choose_defines(work)
     if work.late_defines:
         show("note", "-D clashes with a header, so the pool defines its macros after the includes")
-    with scratch() as cache:
-        narrow = (f"--set={values}" for values in options.set)
-        ours, output = kfarm(*command(spec, cache, options), *narrow)
-        counts = ", ".join(f"{output['summary'][k]} {k}" for k in ("compiled", "shared", "failed"))
-        show("kfarm", f"{ours.wall:.2f} s wall, {ours.cpu:.2f} s CPU; {counts}")
-        theirs, built = plain_pool.run(work, options.workers)
-        show("plain pool", f"{theirs.wall:.2f} s wall, {theirs.cpu:.2f} s CPU")
-        wrong = differences(output["results"], built)
+    narrow = [f"--set={values}" for values in options.set]
+    our_runs, their_costs, wrong = [], [], []
+    for _ in turns():
+        with scratch() as cache:
+            ours, output = kfarm(*command(spec, cache, options), *narrow)
+            theirs, built = plain_pool.run(work, options.workers)
+            wrong = wrong or differences(output["results"], built)
+        our_runs.append((ours, output))
+        their_costs.append(theirs)
+    ours, output = median_run(our_runs)
+    theirs = sorted(their_costs, key=lambda cost: cost.wall)[len(their_costs) // 2]
+    counts = ", ".join(f"{output['summary'][k]} {k}" for k in ("compiled", "shared", "failed"))
+    show("kfarm", f"{ours.wall:.2f} s wall, {ours.cpu:.2f} s CPU; {counts}")
+    show("plain pool", f"{theirs.wall:.2f} s wall, {theirs.cpu:.2f} s CPU")
+    pairs = zip(our_runs, their_costs)
+    show("each turn", " ".join(f"{pool.wall / cost.wall:.2f}x" for (cost, _), pool in pairs))
     show("speed-up", f"{theirs.wall / ours.wall:.2f}x wall, {theirs.cpu / ours.cpu:.2f}x CPU")
     show("workers busy", f"{busy_share(output['results'], options.workers, ours.wall):.1%}")
     show("parent peak", f"{ours.peak_mb:.1f} MB")
@@ -121,11 +142,11 @@ def scale(configs: int, options: argparse.Namespace) -> bool:
         show("parent peak", f"{cold.peak_mb:.1f} MB")
         summary = kfarm(*args)[1]["summary"]
         cat: list[str | Path] = ["find", cache, "-type", "f", "-exec", "cat", "{}", "+"]
-        turns = [
+        pairs = [
             (measure([program("bin/kfarm"), *args]).wall, measure(cat).wall)
             for _ in range(WARM_REPEATS)
         ]
-    ours, theirs = (statistics.median(times) for times in zip(*turns))
+    ours, theirs = (statistics.median(times) for times in zip(*pairs))
     counts = f"{summary['cached']} cached, {summary['workers_started']} workers started"
     show("warm", f"{ours * 1e3:.0f} ms; {counts}")
     show("find and cat", f"{theirs * 1e3:.0f} ms; kfarm takes {ours / theirs:.2f}x that")

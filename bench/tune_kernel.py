@@ -2,9 +2,10 @@
 """From start to winner, three ways: `kfarm tune`, Kernel Tuner with the adapter, and Kernel Tuner
 alone. The work is the convolution example, or a T1 file in Kernel Tuner's dialect.
 
-Each side has a new process and empty caches, with the driver's off. kfarm's time includes starting
-its process; Kernel Tuner's leaves out Python's start and the imports. The winners are then timed in
-turn by Kernel Tuner alone. Needs a GPU. Exits with 1 if a target is missed.
+Each side has a new process and empty caches, with the driver's off. kfarm's time is the median of a
+few runs, and includes starting its process; Kernel Tuner's leaves out Python's start and the
+imports. The winners are then timed in turn by Kernel Tuner alone. Needs a GPU. Exits with 1 if a
+target is missed.
 """
 
 from __future__ import annotations
@@ -21,7 +22,18 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from common import busy_share, cores, find_spec, kfarm, machine, scratch, show, use_package
+from common import (
+    busy_share,
+    cores,
+    find_spec,
+    kfarm,
+    machine,
+    median_run,
+    scratch,
+    show,
+    turns,
+    use_package,
+)
 
 EXAMPLE = find_spec("convolution")
 TARGETS = {"kfarm tune": 18, "adapter": 8}
@@ -93,12 +105,16 @@ def kernel_tuner_side(path: Path, space: Space, adapted: bool) -> tuple[Config, 
 
 
 def kfarm_side(path: Path, space: Space) -> tuple[Config, float]:
-    with scratch() as cache:
-        narrow = (f"--set={name}={values}" for name, values in space.items())
-        cost, output = kfarm("tune", path, "--cache-dir", cache, *narrow)
+    narrow = [f"--set={name}={values}" for name, values in space.items()]
+    runs = []
+    for _ in turns():
+        with scratch() as cache:
+            runs.append(kfarm("tune", path, "--cache-dir", cache, *narrow))
+    cost, output = median_run(runs)
     summary = output["summary"]
     counts = ", ".join(f"{summary[name]} {name}" for name in ("compiled", "shared", "failed"))
     show("kfarm tune", f"{cost.wall:.1f} s for {summary['configs']} configs; {counts}")
+    show("", "the median of " + " ".join(f"{each.wall:.2f}" for each, _ in runs))
     longest = max(result["compile_us"] for result in output["results"]) / 1e6
     busy = busy_share(output["results"], cores(), cost.wall)
     show("", f"workers busy {busy:.0%}; the longest compile took {longest:.1f} s")
