@@ -78,7 +78,7 @@ def race(spec: Path, options: argparse.Namespace) -> bool:
     if work.late_defines:
         show("note", "-D clashes with a header, so the pool defines its macros after the includes")
     narrow = [f"--set={values}" for values in options.set]
-    our_runs, their_costs, wrong = [], [], []
+    our_runs, their_costs, wrong = [], [], list[str]()
     for _ in turns():
         with scratch() as cache:
             ours, output = kfarm(*command(spec, cache, options), *narrow)
