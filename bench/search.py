@@ -1,8 +1,9 @@
 """Compiles needed to come within 5% of the best config: kfarm's search against its peers.
 
-    bench/search.py HUB [--part develop|held-out] [--work DIR] [--no-peer]
+    bench/search.py [FILE...] [--develop DIR] [--held-out DIR] [--work DIR] [--no-peer]
 
-HUB is a checkout of AutoTuningAssociation/benchmark_hub, whose full results stand in for a GPU. A
+Full results stand in for a GPU. A FILE is the output of `kfarm tune --json` with no budget, or a
+Kernel Tuner cache. A DIR holds checkouts of the repositories that bench/search_sets.py names. A
 figure is the median over the seeds of the distinct configs that were started, failed ones included,
 up to the first that is close enough. A run that ends without one counts as endless.
 """
@@ -11,7 +12,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import gzip
+import hashlib
 import json
 import math
 import random
@@ -19,73 +20,21 @@ import statistics
 import subprocess
 import sys
 import warnings
-from dataclasses import dataclass
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import common
+from search_sets import DEVELOP, HELD_OUT
+from search_spaces import Config, Space, mean_of, read_spaces
 
-# The held-out part shares no kernel file and no GPU with the part that the strategy was fitted to.
-PARTS = {
-    "develop": [
-        f"cachefiles/{kernel}/{gpu}"
-        for kernel in ("convolution_milo", "dedispersion_milo")
-        for gpu in ("A100", "A4000", "A6000", "MI250X", "W6600", "W7800")
-    ],
-    "held-out": [
-        f"currently_unused/cachefiles/KernelTuner data/{kernel}/RTX_{gpu}"
-        for kernel in ("convolution", "gemm", "pnpoly")
-        for gpu in ("2080_Ti", "3060_laptop", "3090", "Titan")
-    ],
-}
-CLOSE = 1.05
 IN_FLIGHT = (1, 16)
 
-Config = tuple[int, ...]
 
-
-@dataclass
-class Space:
-    params: dict[str, list[int]]
-    times: dict[Config, float]  # inf for a config that failed
-
-    @property
-    def goal(self) -> float:
-        return CLOSE * min(self.times.values())
-
-    def code(self, config: Config) -> int:
-        code = 0
-        for values, value in zip(self.params.values(), config, strict=True):
-            code = code * len(values) + values.index(value)
-        return code
-
-
-def read_space(path: Path) -> Space:
-    text = gzip.decompress(path.read_bytes()).decode().rstrip()
-    # Kernel Tuner leaves a cache open if its run is stopped.
-    cache = json.loads(text[:-1] + "}}" if text.endswith(",") else text)
-    params = {name: cache["tune_params"][name] for name in cache["tune_params_keys"]}
-    times = {}
-    for entry in cache["cache"].values():
-        time = entry.get("time")
-        works = isinstance(time, float) and 0 < time < 1e19
-        times[tuple(entry[name] for name in params)] = time if works else math.inf
-    return Space(params, times)
-
-
-def write_table(space: Space, path: Path) -> None:
-    """In the form that bench/search.c describes."""
-    lines = [f"{space.goal} {len(space.params)} {len(space.times)}"]
-    lines += [" ".join(map(str, [len(values), *values])) for values in space.params.values()]
-    rows = sorted((space.code(config), time) for config, time in space.times.items())
-    path.write_text("\n".join(lines + [f"{code} {time}" for code, time in rows]) + "\n")
-
-
-def replay(table: Path, strategy: str, in_flight: int, seeds: int) -> list[float]:
+def replay(table: str, strategy: str, in_flight: int, seeds: int) -> list[float]:
     command = [common.program("bench/search"), strategy, str(in_flight), str(seeds)]
-    with table.open() as rows:
-        done = subprocess.run(command, stdin=rows, capture_output=True, text=True, check=True)
+    done = subprocess.run(command, input=table, capture_output=True, text=True, check=True)
     return [float(word) for word in done.stdout.split()]
 
 
@@ -159,22 +108,18 @@ def genetic_counts(space: Space, seeds: int) -> list[float]:
     return runs.counts
 
 
-def prepare(source: Path, table: Path, peer: Path | None, seeds: int) -> None:
-    """Makes the files that are not there yet."""
-    if table.exists() and (not peer or peer.exists()):
-        return
-    space = read_space(source)
-    if not table.exists():
-        write_table(space, table)
-    if peer and not peer.exists():
-        peer.write_text(json.dumps(genetic_counts(space, seeds)))
+def kept_genetic_counts(space: Space, seeds: int, work: Path) -> list[float]:
+    path = work / f"{hashlib.sha256(space.table().encode()).hexdigest()[:16]}-{seeds}.json"
+    if not path.exists():
+        path.write_text(json.dumps(genetic_counts(space, seeds)))
+    return [float(count) for count in json.loads(path.read_text())]
 
 
-def judge(name: str, table: Path, peer: Path | None, seeds: int) -> None:
+def judge(space: Space, peer_counts: list[float], seeds: int) -> None:
+    table = space.table()
     blind = statistics.median(replay(table, "random", 1, seeds))
-    counts = json.loads(peer.read_text()) if peer else [math.nan]
-    genetic = statistics.median(counts)
-    row = f"{name:<28}{blind:>8.1f}{genetic:>9.1f}{sum(map(math.isfinite, counts)):>8}"
+    genetic, arrived = statistics.median(peer_counts), sum(map(math.isfinite, peer_counts))
+    row = f"{space.name:<32}{len(space.times):>8}{blind:>8.1f}{genetic:>9.1f}{arrived:>8}"
     for in_flight in IN_FLIGHT:
         ours = statistics.median(replay(table, "adaptive", in_flight, seeds))
         misses = ("R" if ours > blind / 3 else "") + ("G" if ours > genetic else "")
@@ -182,30 +127,50 @@ def judge(name: str, table: Path, peer: Path | None, seeds: int) -> None:
     print(row, flush=True)
 
 
+def read(name: str, path: Path) -> list[Space]:
+    try:
+        return read_spaces(name, path)
+    except KeyError as error:
+        sys.exit(f"{path}: {error} is missing")
+    except (OSError, EOFError, TypeError, ValueError) as error:
+        sys.exit(f"{path}: {error}")
+
+
+def spaces_in(args: argparse.Namespace) -> Iterator[Space]:
+    for path in args.files:
+        yield from read(path.name.removesuffix(".gz").removesuffix(".json"), path)
+    for folder, patterns in ((args.develop, DEVELOP), (args.held_out, HELD_OUT)):
+        for name, pattern in patterns.items() if folder else ():
+            paths = sorted(folder.glob(pattern)) or [folder / pattern]
+            yield mean_of([space for path in paths for space in read(name, path)])
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("hub", type=Path)
-    parser.add_argument("--part", choices=PARTS, default="held-out")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("files", metavar="FILE", type=Path, nargs="*")
+    parser.add_argument("--develop", metavar="DIR", type=Path, help="the spaces it was fitted to")
+    parser.add_argument("--held-out", metavar="DIR", type=Path, help="the spaces it is judged on")
     parser.add_argument("--seeds", type=int, default=50)
-    parser.add_argument("--work", type=Path, help="keeps the tables and the peer's runs")
+    parser.add_argument("--work", metavar="DIR", type=Path, help="keeps the peer's runs")
     parser.add_argument("--no-peer", action="store_true", help="leave out Kernel Tuner")
     args = parser.parse_args()
+    if not (args.files or args.develop or args.held_out):
+        parser.error("give a FILE, --develop or --held-out")
+    if args.seeds < 1:
+        parser.error("--seeds must be at least 1")
     sys.path.append(str(common.ROOT / "build/kernel_tuner"))
     print("Each of kfarm's figures is followed by its ratio to random sampling's.")
     print("R: more than a third of that. G: more than the genetic algorithm's.")
     heads = "".join(f"{f'{count} in flight':>16}   " for count in IN_FLIGHT)
-    print(f"{'space':<28}{'random':>8}{'genetic':>9}{'arrived':>8}{heads}")
+    print(f"{'space':<32}{'configs':>8}{'random':>8}{'genetic':>9}{'arrived':>8}{heads}")
     with common.scratch() as scratch:
         work = args.work or scratch
         work.mkdir(parents=True, exist_ok=True)
-        for path in PARTS[args.part]:
-            source, name = args.hub / f"{path}.json.gz", "/".join(path.split("/")[-2:])
-            if not source.is_file():
-                sys.exit(f"{source} is missing: HUB must be a checkout of benchmark_hub")
-            table = work / f"{name.replace('/', '-')}.txt"
-            peer = None if args.no_peer else table.with_suffix(f".genetic-{args.seeds}.json")
-            prepare(source, table, peer, args.seeds)
-            judge(name, table, peer, args.seeds)
+        for space in spaces_in(args):
+            peer = [math.nan] if args.no_peer else kept_genetic_counts(space, args.seeds, work)
+            judge(space, peer, args.seeds)
 
 
 if __name__ == "__main__":
