@@ -8,7 +8,7 @@ $(BUILD)/bench/jobs: $(BUILD)/obj/bench/jobs.o $(FARM_OBJECTS) $(BUILD)/obj/comm
 
 BENCH_PROGRAMS += $(BUILD)/bench/search
 
-$(BUILD)/bench/search: $(call objects,bench/search.c $(addprefix farm/search/,forest.c grid.c \
-		strategy.c)) $(BUILD)/obj/common.a
+$(BUILD)/bench/search: $(filter-out %/layout.o,$(call objects,bench/search.c farm/search/*.c)) \
+		$(BUILD)/obj/common.a
 	@mkdir -p $(@D)
 	$(CC) $(ALL_LDFLAGS) $^ $(LIBS) -o $@

@@ -1,7 +1,5 @@
 #include "farm/search/grid.h"
 
-#include <math.h>
-
 static size_t find(const struct grid *grid, uint64_t code) {
     size_t low = 0;
     for (size_t left = grid->count; left > 1; left -= left / 2)
@@ -37,17 +35,6 @@ size_t grid_blend(const struct grid *grid, size_t first, size_t second, struct r
     return find(grid, code);
 }
 
-/* 1 for 64, 3 for 96, 5 for 80. */
-static float odd_part(double value) {
-    uint64_t whole = fabs(value) < 1e15 ? (uint64_t)fabs(value) : 0;
-    return whole ? (float)(whole >> __builtin_ctzll(whole)) : 1;
-}
-
-void grid_traits(const struct grid *grid, size_t index, float *traits) {
-    for (size_t i = 0; i < grid->param_count; i++) {
-        double value = grid->params[i].values[row_of(&grid->params[i], grid->codes[index])];
-        float size = (float)fmin(fabs(value), 1e30);
-        traits[i] = copysignf(size < 1 ? size : 1 + log2f(size), value < 0 ? -1 : 1);
-        traits[grid->param_count + i] = log2f(odd_part(value));
-    }
+double grid_value(const struct grid *grid, size_t index, size_t param) {
+    return grid->params[param].values[row_of(&grid->params[param], grid->codes[index])];
 }

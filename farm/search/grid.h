@@ -29,8 +29,6 @@ struct grid {
 size_t grid_neighbour(const struct grid *grid, size_t index, size_t changes, struct rng *rng);
 /* The same for one that takes each param from one of two configs. */
 size_t grid_blend(const struct grid *grid, size_t first, size_t second, struct rng *rng);
-/* Writes two numbers for each param: first all the sizes, on a log scale, and then how far each is
- * from being round in binary. */
-void grid_traits(const struct grid *grid, size_t index, float *traits);
+double grid_value(const struct grid *grid, size_t index, size_t param);
 
 #endif

@@ -3,25 +3,24 @@
 #include <math.h>
 
 #include "base/mem.h"
-#include "farm/search/forest.h"
+#include "farm/search/model.h"
 
-/* These were fitted to the `develop` part of bench/search.py. Its figures depend little on any. */
+/* The constants in this folder were fitted to `bench/search.py --develop`. */
 enum {
-    OPENING = 4,    /* results that the forest needs */
-    ROUND_OF = 5,   /* a fresh config is the roundest of this many */
-    POOL = 96,      /* candidates for each proposal */
-    KEPT = 24,      /* of those, the best of the last one's */
-    PARENT_RANK = 4 /* the mean rank of the configs that others are derived from */
+    OPENING = 4,     /* until there are this many results, what costs little goes first */
+    POOL = 128,      /* candidates for each proposal */
+    KEPT = 32,       /* of those, the best of the last one's */
+    PARENT_RANK = 3, /* the mean rank of the results that candidates are derived from */
+    PATIENCE = 100   /* results without progress, after which the most proposals ignore the model */
 };
-static const double blind_share = 0.1,
-                    probe_share = 0.2; /* of proposals, which ignore the forest */
-static const double fresh_share = 0.35, blend_share = 0.15; /* of candidates */
-static const double good_share = 0.25;   /* merit falls by e over this share of the ranking */
-static const float pending_merit = 0.3F; /* middling, so that proposals spread out */
-static const float favour = 2;           /* multiplies the score of what costs little */
+static const double fresh_share = 0.2, blend_share = 0.15;  /* of candidates */
+static const double probe_share = 0.25, blind_share = 0.05; /* of proposals, at most */
+static const double progress = 0.99;  /* a time below this share of the best is progress */
+static const double good_share = 0.4; /* merit by rank falls by e over this share of the ranking */
+static const double favour = 4;       /* multiplies the gain of what costs little */
 
 /* These bound the cost of a proposal. */
-enum { MOST_RESULTS = 384, MOST_EXAMPLES = 512, DRAWS = 64, PROBES = 8 };
+enum { MOST_RESULTS = 128, DRAWS = 64, PROBES = 8 };
 
 enum { MARK_TAKEN = 1, MARK_FAVOURED = 2, MARK_POOLED = 4 };
 
@@ -37,13 +36,13 @@ struct strategy {
     uint8_t *marks; /* of each config */
     size_t taken;
     ARRAY(struct result) results; /* the fastest first */
-    ARRAY(size_t) pending;
+    ARRAY(size_t) pending;        /* the oldest first */
     ARRAY(size_t) favoured;
+    size_t stalled; /* results since the last that made progress */
 
-    struct example examples[MOST_EXAMPLES];
+    struct model *model;     /* null unless it adapts */
     struct guess pool[POOL]; /* the best first */
     size_t pool_count;
-    float *traits; /* a row for each example, then each candidate, then one to spare */
 };
 
 struct strategy *strategy_create(const struct grid *grid, const struct strategy_options *options) {
@@ -52,8 +51,7 @@ struct strategy *strategy_create(const struct grid *grid, const struct strategy_
     strategy->options = *options;
     strategy->rng.state = options->seed;
     strategy->marks = mem_zeroed(grid->count, 1);
-    strategy->traits =
-        mem_zeroed(2 * grid->param_count * (MOST_EXAMPLES + POOL + 1), sizeof(float));
+    strategy->model = options->adapts ? model_create(&strategy->grid) : NULL;
     return strategy;
 }
 
@@ -62,12 +60,17 @@ void strategy_free(struct strategy *strategy) {
     free(strategy->results.items);
     free(strategy->pending.items);
     free(strategy->favoured.items);
-    free(strategy->traits);
+    if (strategy->model)
+        model_free(strategy->model);
     free(strategy);
 }
 
 static bool is_taken(const struct strategy *strategy, size_t index) {
     return strategy->marks[index] & MARK_TAKEN;
+}
+
+static bool has_untaken(const struct strategy *strategy) {
+    return strategy->taken < strategy->grid.count;
 }
 
 static void take(struct strategy *strategy, size_t index) {
@@ -80,14 +83,25 @@ static bool try_to_take(struct strategy *strategy, size_t index) {
     return !strategy->options.admit || strategy->options.admit(strategy->options.user, index);
 }
 
+static void drop_pending(struct strategy *strategy, size_t index) {
+    size_t count = 0;
+    for (size_t i = 0; i < strategy->pending.count; i++)
+        if (strategy->pending.items[i] != index)
+            strategy->pending.items[count++] = strategy->pending.items[i];
+    strategy->pending.count = count;
+}
+
+static double best_time(const struct strategy *strategy) {
+    return strategy->results.count ? strategy->results.items[0].time : INFINITY;
+}
+
 void strategy_tell(struct strategy *strategy, size_t index, double time) {
     take(strategy, index);
     if (!strategy->options.adapts)
         return;
-    for (size_t i = 0; i < strategy->pending.count; i++)
-        if (strategy->pending.items[i] == index)
-            strategy->pending.items[i] = strategy->pending.items[--strategy->pending.count];
+    drop_pending(strategy, index);
     struct result result = {index, isnan(time) ? INFINITY : time};
+    strategy->stalled = result.time < progress * best_time(strategy) ? 0 : strategy->stalled + 1;
     ARRAY_PUSH(strategy->results, result);
     size_t at = strategy->results.count - 1;
     for (; at > 0 && strategy->results.items[at - 1].time > result.time; at--)
@@ -100,12 +114,6 @@ void strategy_favour(struct strategy *strategy, size_t index) {
         return;
     strategy->marks[index] |= MARK_FAVOURED;
     ARRAY_PUSH(strategy->favoured, index);
-}
-
-static const float *write_traits(struct strategy *strategy, size_t row, size_t index) {
-    float *traits = strategy->traits + row * 2 * strategy->grid.param_count;
-    grid_traits(&strategy->grid, index, traits);
-    return traits;
 }
 
 /* Some config must be left. */
@@ -127,21 +135,9 @@ static size_t draw_favoured(struct strategy *strategy) {
     return GRID_NONE;
 }
 
-/* GPUs are built in powers of two, so round numbers are the better bet. */
 static size_t draw_fresh(struct strategy *strategy, bool favoured) {
-    size_t best = GRID_NONE, params = strategy->grid.param_count;
-    float least = INFINITY;
-    for (int i = 0; i < ROUND_OF; i++) {
-        size_t index = favoured ? draw_favoured(strategy) : GRID_NONE;
-        index = index == GRID_NONE ? draw_any(strategy) : index;
-        const float *traits = write_traits(strategy, MOST_EXAMPLES + POOL, index);
-        float oddness = 0;
-        for (size_t p = 0; p < params; p++)
-            oddness += traits[params + p];
-        best = oddness < least ? index : best;
-        least = fminf(least, oddness);
-    }
-    return best;
+    size_t index = favoured ? draw_favoured(strategy) : GRID_NONE;
+    return index == GRID_NONE ? draw_any(strategy) : index;
 }
 
 static size_t draw_parent(struct strategy *strategy) {
@@ -149,66 +145,82 @@ static size_t draw_parent(struct strategy *strategy) {
     return strategy->results.items[rank % strategy->results.count].index;
 }
 
-static size_t draw_candidate(struct strategy *strategy) {
+/* Variations of the `kept` candidates let the pool climb towards what the model likes best. */
+static size_t draw_candidate(struct strategy *strategy, size_t kept) {
     struct rng *rng = &strategy->rng;
     double kind = rng_unit(rng);
-    if (kind < fresh_share)
+    if (kind < fresh_share || !isfinite(best_time(strategy)))
         return draw_fresh(strategy, kind < fresh_share / 2);
-    size_t parent = draw_parent(strategy), changes = 1;
+    size_t parent = kept && rng_below(rng, 2) ? strategy->pool[rng_below(rng, kept)].index
+                                              : draw_parent(strategy);
     if (kind < fresh_share + blend_share)
         return grid_blend(&strategy->grid, parent, draw_parent(strategy), rng);
+    size_t changes = 1;
     while (rng_below(rng, 2))
         changes++;
     return grid_neighbour(&strategy->grid, parent, changes, rng);
 }
 
-static void fill_pool(struct strategy *strategy) {
-    size_t count = 0, kept = strategy->pool_count < KEPT ? strategy->pool_count : KEPT;
-    for (size_t i = 0; i < (size_t)4 * POOL && count < POOL; i++) {
-        size_t index = i < kept ? strategy->pool[i].index : draw_candidate(strategy);
-        if (index == GRID_NONE || strategy->marks[index] & (MARK_TAKEN | MARK_POOLED))
-            continue;
-        strategy->marks[index] |= MARK_POOLED;
-        strategy->pool[count] = (struct guess){
-            .index = index, .traits = write_traits(strategy, MOST_EXAMPLES + count, index)};
-        count++;
-    }
-    for (size_t i = 0; i < count; i++)
-        strategy->marks[strategy->pool[i].index] &= ~MARK_POOLED;
-    strategy->pool_count = count;
+static void add_to_pool(struct strategy *strategy, size_t index) {
+    if (index == GRID_NONE || strategy->marks[index] & (MARK_TAKEN | MARK_POOLED))
+        return;
+    strategy->marks[index] |= MARK_POOLED;
+    strategy->pool[strategy->pool_count++] = (struct guess){.index = index};
 }
 
-/* Merit goes by rank, so that how slow the slow are does not matter, and a failure has none. Of
- * many results, these are the best and an even sample of the rest. */
-static size_t list_examples(struct strategy *strategy) {
-    size_t total = strategy->results.count, count = total < MOST_RESULTS ? total : MOST_RESULTS;
+static void fill_pool(struct strategy *strategy) {
+    size_t earlier = strategy->pool_count;
+    strategy->pool_count = 0;
+    for (size_t i = 0; i < earlier && i < KEPT; i++)
+        add_to_pool(strategy, strategy->pool[i].index);
+    size_t kept = strategy->pool_count;
+    for (size_t i = 0; i < (size_t)4 * POOL && strategy->pool_count < POOL; i++)
+        add_to_pool(strategy, draw_candidate(strategy, kept));
+    for (size_t i = 0; i < strategy->pool_count; i++)
+        strategy->marks[strategy->pool[i].index] &= ~MARK_POOLED;
+}
+
+/* Speed tells a big step from a small one, and rank tells apart leaders that are close. By neither
+ * does it matter how slow the slow are. A failure has no merit. */
+static float merit_of(const struct strategy *strategy, size_t rank, size_t example_count) {
+    double time = strategy->results.items[rank].time, best = best_time(strategy);
+    if (isinf(time))
+        return 0;
+    double speed = time > best && best >= 0 ? best / time : 1;
+    return (float)(speed + exp(-(double)rank / (good_share * (double)example_count)));
+}
+
+/* Of many results, it takes the best and an even sample of the rest; of many pending, the newest.
+ */
+static void fit_model(struct strategy *strategy) {
+    struct example examples[MODEL_MOST_EXAMPLES];
+    size_t total = strategy->results.count, known = total < MOST_RESULTS ? total : MOST_RESULTS;
     const size_t best = MOST_RESULTS / 2;
-    for (size_t i = 0; i < count; i++) {
-        size_t rank = i < best ? i : best + (i - best) * (total - best) / (count - best);
-        const struct result *result = &strategy->results.items[rank];
-        double merit = isinf(result->time) ? 0 : exp(-(double)rank / (good_share * (double)count));
-        strategy->examples[i] =
-            (struct example){write_traits(strategy, i, result->index), (float)merit};
+    for (size_t i = 0; i < known; i++) {
+        size_t rank = i < best ? i : best + (i - best) * (total - best) / (known - best);
+        examples[i] =
+            (struct example){strategy->results.items[rank].index, merit_of(strategy, rank, known)};
     }
-    for (size_t i = 0; i < strategy->pending.count && count < MOST_EXAMPLES; i++, count++)
-        strategy->examples[count] = (struct example){
-            write_traits(strategy, count, strategy->pending.items[i]), pending_merit};
-    return count;
+    size_t count = known;
+    for (size_t i = strategy->pending.count; i-- > 0 && count < MODEL_MOST_EXAMPLES;)
+        examples[count++] = (struct example){.index = strategy->pending.items[i]};
+    model_fit(strategy->model, examples, known, count);
 }
 
 static int best_first(const void *left, const void *right) {
     const struct guess *a = left, *b = right;
-    return a->score != b->score ? (a->score < b->score) - (a->score > b->score)
-                                : (a->index > b->index) - (a->index < b->index);
+    return a->gain != b->gain ? (a->gain < b->gain) - (a->gain > b->gain)
+                              : (a->index > b->index) - (a->index < b->index);
 }
 
-static size_t choose_by_forest(struct strategy *strategy) {
+static size_t choose_by_model(struct strategy *strategy) {
     fill_pool(strategy);
     struct guess *pool = strategy->pool, *end = pool + strategy->pool_count;
-    forest_guess(strategy->examples, list_examples(strategy), pool, strategy->pool_count,
-                 strategy->grid.param_count, &strategy->rng);
+    fit_model(strategy);
+    model_guess(strategy->model, pool, strategy->pool_count);
+    model_learn(strategy->model);
     for (struct guess *guess = pool; guess < end; guess++)
-        guess->score *= strategy->marks[guess->index] & MARK_FAVOURED ? favour : 1;
+        guess->gain *= strategy->marks[guess->index] & MARK_FAVOURED ? favour : 1;
     qsort(pool, strategy->pool_count, sizeof *pool, best_first);
     for (const struct guess *guess = pool; guess < end; guess++)
         if (try_to_take(strategy, guess->index))
@@ -216,7 +228,7 @@ static size_t choose_by_forest(struct strategy *strategy) {
     return GRID_NONE;
 }
 
-/* The forest can write off a value that is bad everywhere but next to the best config. */
+/* The model can write off a value that is bad everywhere but next to the best config. */
 static size_t choose_by_probe(struct strategy *strategy) {
     for (size_t i = 0; i < DRAWS; i++) {
         size_t parent = strategy->results.items[i / PROBES % strategy->results.count].index;
@@ -228,26 +240,32 @@ static size_t choose_by_probe(struct strategy *strategy) {
 }
 
 static size_t choose_blindly(struct strategy *strategy) {
-    while (strategy->taken < strategy->grid.count) {
-        size_t index = strategy->options.adapts ? draw_fresh(strategy, true) : draw_any(strategy);
+    while (has_untaken(strategy)) {
+        size_t index = draw_fresh(strategy, true);
         if (try_to_take(strategy, index))
             return index;
     }
     return GRID_NONE;
 }
 
+/* GRID_NONE leaves it to chance. */
+static size_t choose_adaptively(struct strategy *strategy) {
+    if (strategy->results.count < OPENING)
+        return draw_favoured(strategy) == GRID_NONE ? choose_by_model(strategy) : GRID_NONE;
+    double doubt = fmin(1, (double)strategy->stalled / PATIENCE), kind = rng_unit(&strategy->rng);
+    if (isinf(best_time(strategy)) || kind < doubt * blind_share)
+        return GRID_NONE;
+    size_t index =
+        kind < doubt * (blind_share + probe_share) ? choose_by_probe(strategy) : GRID_NONE;
+    return index == GRID_NONE && has_untaken(strategy) ? choose_by_model(strategy) : index;
+}
+
 size_t strategy_propose(struct strategy *strategy) {
-    size_t index = GRID_NONE;
-    if (strategy->taken < strategy->grid.count && strategy->results.count >= OPENING &&
-        isfinite(strategy->results.items[0].time)) {
-        double kind = rng_unit(&strategy->rng);
-        if (kind >= blind_share)
-            index = kind < blind_share + probe_share ? choose_by_probe(strategy)
-                                                     : choose_by_forest(strategy);
-    }
+    bool adapts = strategy->options.adapts;
+    size_t index = adapts && has_untaken(strategy) ? choose_adaptively(strategy) : GRID_NONE;
     if (index == GRID_NONE)
         index = choose_blindly(strategy);
-    if (index != GRID_NONE && strategy->options.adapts)
+    if (index != GRID_NONE && adapts)
         ARRAY_PUSH(strategy->pending, index);
     return index;
 }

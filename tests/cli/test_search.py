@@ -3,6 +3,8 @@
 import csv
 import json
 import signal
+import subprocess
+import sys
 
 import pytest
 from entry_cases import DEEDS, EntryCases
@@ -196,6 +198,19 @@ def test_a_module_is_searched_and_resumed_like_a_kernel(project):
     assert counts(out, "timed", "untried") == (6, 2) and out["best"][0]["checked"]
     assert winner(project.json("best", "--budget", 6)) == winner(out)
     assert counts(tune(project, "--budget", 7), "timed", "untried") == (1, 1)
+
+
+@pytest.mark.slow
+def test_the_bench_takes_a_whole_run_as_a_space(project):
+    def bench(out):
+        path = project.write("run.json", json.dumps(out))
+        command = [sys.executable, project.root / "bench/search.py", path, "--no-peer"]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    write_spec(project, {"US": [30, 20, "oops"]}, problems={"n": [32, 64]})
+    assert "not every config was tried" in bench(tune(project, "--budget", 2)).stderr
+    rows = [line.split()[:3] for line in bench(tune(project)).stdout.splitlines()[-2:]]
+    assert rows == [["run", "n=32", "3"], ["run", "n=64", "3"]]
 
 
 @pytest.mark.parametrize(

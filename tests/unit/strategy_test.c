@@ -42,9 +42,9 @@ static bool refuse_odd(void *user, size_t index) {
 static void each_admitted_config_is_proposed_once(void **state) {
     (void)state;
     for (int adapts = 0; adapts < 2; adapts++) {
-        struct grid grid = make_grid(1000);
+        struct grid grid = make_grid(250);
         size_t asked = 0, proposed = 0, index;
-        bool seen[1000] = {0};
+        bool seen[250] = {0};
         struct strategy *strategy =
             strategy_create(&grid, &(struct strategy_options){adapts, 1, refuse_odd, &asked});
         seen[0] = true;
@@ -88,6 +88,16 @@ static void only_the_seed_decides_a_random_order(void **state) {
     strategy_free(other);
 }
 
+/* Users resume a random search by its seed, so this order must never change. */
+static void a_random_order_is_the_released_one(void **state) {
+    (void)state;
+    static const size_t order[] = {8, 4, 3, 9, 1, 6, 5, 0, 7, 2};
+    struct strategy *strategy = make(make_grid(12), false, 5);
+    for (size_t i = 0; i < sizeof order / sizeof *order; i++)
+        assert_int_equal(strategy_propose(strategy), order[i]);
+    strategy_free(strategy);
+}
+
 /* Sampling 150 of these 8,571 would find it once in 57 runs. */
 static void it_finds_the_best_with_one_or_many_in_flight(void **state) {
     (void)state;
@@ -111,18 +121,92 @@ static void it_finds_the_best_with_one_or_many_in_flight(void **state) {
     }
 }
 
+/* Of the first `budget` proposals in a space of 40 by 40 sizes, how many have a first size of 3,
+ * 5, 7.... */
+static int count_odd(double odd_time, int budget) {
+    enum { SIZES = 40 };
+    double sizes[SIZES];
+    for (size_t i = 0; i < SIZES; i++)
+        sizes[i] = (double)i + 1;
+    const struct grid_param pair[] = {{SIZES, SIZES, sizes}, {1, SIZES, sizes}};
+    struct grid grid = make_grid((uint64_t)SIZES * SIZES);
+    grid.params = pair;
+    grid.param_count = 2;
+    struct strategy *strategy = make(grid, true, 0);
+    int odd = 0;
+    for (int i = 0; i < budget; i++) {
+        size_t index = strategy_propose(strategy);
+        bool is_odd = codes[index] >= SIZES && codes[index] / SIZES % 2 == 0;
+        strategy_tell(strategy, index, is_odd ? odd_time : 1);
+        odd += is_odd;
+    }
+    strategy_free(strategy);
+    return odd;
+}
+
+static void it_leans_to_round_sizes_until_results_disagree(void **state) {
+    (void)state;
+    assert_in_range(count_odd(1, 8), 0, 2);
+    assert_in_range(count_odd(2, 40), 0, 10);
+    assert_in_range(count_odd(0.5, 40), 20, 40);
+}
+
+static void proposals_that_are_out_together_spread_over_the_space(void **state) {
+    (void)state;
+    struct strategy *strategy = make(make_grid(ALL), true, 0);
+    bool reached[1 << PARAMS] = {0};
+    int corners = 0;
+    for (int i = 0; i < WIDEST; i++) {
+        size_t corner = 0;
+        for (uint64_t code = codes[strategy_propose(strategy)], p = 0; p < PARAMS; p++, code /= 10)
+            corner = 2 * corner + (code % 10 >= VALUES / 2);
+        corners += !reached[corner];
+        reached[corner] = true;
+    }
+    assert_in_range(corners, 13, 16); /* chance reaches about 10 */
+    strategy_free(strategy);
+}
+
+/* There are also more results, and more still out, than the model has room for. */
+static void strange_values_and_times_lose_no_config(void **state) {
+    (void)state;
+    enum { CHEAP = 225, TOLD = 135 };
+    static const double strange[VALUES] = {0, -3, 0.25, 1e300, -INFINITY, NAN, 7, 7, 1e15, 1e-40};
+    static const double times[] = {0, NAN, 1, 1, INFINITY, 1e300, 1e-300};
+    const struct grid_param odd[] = {
+        {100, VALUES, strange}, {10, VALUES, strange}, {1, VALUES, strange}};
+    struct grid grid = make_grid(280);
+    grid.params = odd;
+    grid.param_count = 3;
+    struct strategy *strategy = make(grid, true, 0);
+    bool seen[280] = {0};
+    size_t out[CHEAP];
+    for (size_t index = 0; index < CHEAP; index++)
+        strategy_favour(strategy, index);
+    for (size_t i = 0; i < grid.count; i++) {
+        size_t index = strategy_propose(strategy);
+        assert_true(index < grid.count && !seen[index]);
+        seen[index] = true;
+        out[i % CHEAP] = index;
+        for (size_t told = 0; i == CHEAP - 1 && told < TOLD; told++)
+            strategy_tell(strategy, out[told], times[told % 7]);
+    }
+    assert_true(strategy_propose(strategy) == GRID_NONE);
+    strategy_free(strategy);
+}
+
 static void it_learns_where_configs_fail(void **state) {
     (void)state;
     struct strategy *strategy = make(make_grid(ALL), true, 0);
     struct rng noise = {0};
     int failures = 0;
-    for (int i = 0; i < 200; i++) {
+    for (int i = 0; i < 100; i++) {
         size_t index = strategy_propose(strategy);
         bool fails = codes[index] % 10 >= 3; /* 70% do, and times say nothing */
         strategy_tell(strategy, index, fails ? INFINITY : 1 + rng_unit(&noise));
         failures += fails;
     }
-    assert_in_range(failures, 1, 70);
+    assert_in_range(failures, 1, 35);
     strategy_free(strategy);
 }
 
@@ -148,7 +232,11 @@ int main(void) {
         cmocka_unit_test(each_admitted_config_is_proposed_once),
         cmocka_unit_test(a_space_of_one_needs_no_param),
         cmocka_unit_test(only_the_seed_decides_a_random_order),
+        cmocka_unit_test(a_random_order_is_the_released_one),
         cmocka_unit_test(it_finds_the_best_with_one_or_many_in_flight),
+        cmocka_unit_test(it_leans_to_round_sizes_until_results_disagree),
+        cmocka_unit_test(proposals_that_are_out_together_spread_over_the_space),
+        cmocka_unit_test(strange_values_and_times_lose_no_config),
         cmocka_unit_test(it_learns_where_configs_fail),
         cmocka_unit_test(it_prefers_what_is_cheap_and_goes_beyond_it),
     };
