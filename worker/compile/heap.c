@@ -53,9 +53,10 @@ void heap_watch(bool is_compiling) {
 }
 
 /* Up to 13.0, NVRTC takes its zeros from a sparse temporary file. On a disk, reading them would
- * fill as much page cache as the heap is large. */
+ * fill as much page cache as the heap is large. Any heap but ours maps the file, which in memory
+ * would then hold a second copy of each page. */
 EARLY FILE *heap_open(const char *path, const char *mode) {
-    const char *name = heap.is_watched ? strrchr(path, '/') : NULL;
+    const char *name = heap.is_watched && heap.start ? strrchr(path, '/') : NULL;
     if (!name || strncmp(name, "/edg0_", strlen("/edg0_")) != 0 || strcmp(mode, "w+b") != 0)
         return NULL;
     int fd = memfd_create("zeros", MFD_CLOEXEC);

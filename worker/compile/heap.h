@@ -9,8 +9,7 @@
 #include <stdio.h>
 #include <sys/types.h>
 
-/* Only a heap of this size is kept. With NVRTC 13.4 and later, CUB overflows the default, 256 MiB.
- */
+/* Only a heap of this size is kept. From NVRTC 13.4 on, CUB overflows the default of 256 MiB. */
 enum { HEAP_BYTES = 512 * 1024 * 1024 };
 
 /* Spares the compiler's other memory most of its page faults too. */
@@ -20,7 +19,7 @@ void heap_watch(bool is_compiling);
 /* Lets go of the last header's file, so that deleting it frees its space. */
 void heap_drop_view(void);
 
-/* For interpose.c. The first is null unless the file is the one that the heap grows from. */
+/* For interpose.c. The first is null unless the kept heap grows from that file. */
 FILE *heap_open(const char *path, const char *mode);
 void *heap_map(void *address, size_t size, int protection, int flags, int fd, off_t offset);
 int heap_unmap(void *address, size_t size);
