@@ -27,8 +27,7 @@ static const struct digest *digest_of_library(kfarm_tuning *tuning, const char *
     return *known;
 }
 
-/* The loader answers a name that it has loaded with that same library, wherever it is looked for.
- */
+/* Once the loader has a library, it answers that name with it, wherever it is looked for. */
 static bool clashes(kfarm_tuning *tuning, const char *name, const struct digest *digest) {
     void **first = memory_of(tuning, "name", name);
     *first = *first ? *first : (void *)digest;

@@ -140,15 +140,24 @@ static bool is_vouched_for(kfarm_tuning *tuning, const struct survey *survey,
     return all_seen || crown_is_current(tuning, crown);
 }
 
+/* This problem's own trials have the libraries in their keys. Another's must be looked up. */
+static bool has_same_libraries(kfarm_tuning *tuning, const struct entry *now,
+                               const struct place *then, bool same_problem) {
+    return same_problem || now->built.outcome != KFARM_OUTCOME_OK ||
+           stored_libraries_hold(tuning, now->problem, then->trial, now->built.artifact);
+}
+
 /* The winner's index in the survey, or SIZE_MAX unless the crown covers every candidate. */
-static size_t find_winner(const struct survey *survey, const struct crown *crown) {
+static size_t find_winner(kfarm_tuning *tuning, const struct survey *survey,
+                          const struct crown *crown) {
     struct map field = {0};
     for (size_t i = 0; i < crown->place_count; i++)
         map_put(&field, crown->places[i].config, CROWN_ID_BYTES)->value = (void *)&crown->places[i];
     size_t winner = SIZE_MAX, covered = 0;
     for (size_t i = 0; i < survey->list.count; i++) {
         const struct place *then = map_get(&field, survey->places[i].config, CROWN_ID_BYTES);
-        covered += is_covered(&survey->places[i], then, crown->same_problem);
+        covered += is_covered(&survey->places[i], then, crown->same_problem) &&
+                   has_same_libraries(tuning, &survey->built[i], then, crown->same_problem);
         winner = then == crown->winner ? i : winner;
     }
     map_free(&field);
@@ -278,7 +287,7 @@ static bool recall_problem(kfarm_tuning *tuning, struct problem *problem) {
         has_own |= crown->same_problem;
         problem->why_none = out_of_date;
         ok = take_survey(tuning, &survey, crown, &arena);
-        size_t index = ok ? find_winner(&survey, crown) : SIZE_MAX;
+        size_t index = ok ? find_winner(tuning, &survey, crown) : SIZE_MAX;
         if (index == SIZE_MAX || !is_vouched_for(tuning, &survey, crown))
             continue;
         if (crown->same_problem)

@@ -108,6 +108,23 @@ def test_a_winner_for_the_same_key_lapses_too(project, library):
     project.run("best", "--set", "n=32", env={"LD_LIBRARY_PATH": other.parent}, code=1)
 
 
+def test_a_winner_for_the_same_key_lapses_with_a_rival_s_library(project, library):
+    project.write("wrapper.c", WRAPPER.replace("us == 10 ? outside() : 1", "OWN ? 2 : outside()"))
+    write_spec(
+        project,
+        problems={"n": [64, 32], "kind": [1]},
+        key=["kind"],
+        params={"DOES": [0], "US": [10], "OWN": [0, 1]},
+        link_flags=["-Llib", "-Wl,--as-needed", "-lspeed", f"-Wl,-rpath,{project.dir}/lib"],
+    )
+    other = project.dir / "other/libspeed.so"
+    shared(project, other, 3)
+    slow = {"LD_LIBRARY_PATH": other.parent}
+    tune(project, "--set", "n=64", env=slow)
+    assert project.json("best", "--set", "n=32", env=slow)["best"][0]["config"]["OWN"] == 1
+    assert "out of date" in project.run("best", "--set", "n=32", code=1).stderr
+
+
 def test_a_reference_cannot_lend_its_library_to_the_configs(project, library):
     shared(project, project.dir / "old/libspeed.so", 3)
     flags = ["-Lold", "-lspeed", f"-Wl,-rpath,{project.dir}/old"]
