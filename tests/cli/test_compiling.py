@@ -103,6 +103,14 @@ def test_ndebug_reaches_the_compilers_own_header(project):
     assert b"__assertfail" not in Path(project.precompile()["results"][0]["artifact"]).read_bytes()
 
 
+@pytest.mark.parametrize("options", [[], ["--frandom-seed=7"]])
+def test_private_symbols_have_the_same_names_in_every_build(project, options):
+    source = """namespace { __device__ int seen; }
+        template <int> __global__ void k(int *x) { *x = seen++; }"""
+    project.spec(source, kernel="k<1>", options=options)
+    assert binaries(project.precompile(*PLAINLY)) == binaries(project.precompile(*PLAINLY))
+
+
 def test_a_precompiled_header_changes_no_binary_and_no_line_number(project):
     source = (
         "// comment\n#define WIDTH 4\n" + HALF + '#include "util.h"\n'

@@ -30,6 +30,13 @@ static const char *value_text(struct arena *arena, struct value value) {
     return copy;
 }
 
+static bool has_seed(struct strings options) {
+    bool found = false;
+    for (size_t i = 0; i < options.count; i++)
+        found |= strstr(options.items[i], "-frandom-seed") != NULL;
+    return found;
+}
+
 static struct strings base_options(struct pass *pass, struct kwargs defined) {
     const struct compile_request *request = pass->request;
     struct arena *arena = &pass->arena;
@@ -38,6 +45,9 @@ static struct strings base_options(struct pass *pass, struct kwargs defined) {
     /* Otherwise NVRTC opens the GPU and serves a cache of its own. */
     if (nvrtc_version() >= 1209)
         options = with(arena, options, "--no-cache");
+    /* Otherwise the names of a file's private symbols differ from one compile to the next. */
+    if (nvrtc_version() >= 1209 && !has_seed(request->program.options))
+        options = with(arena, options, "--frandom-seed=1");
     options = strings_concat(arena, options, request->program.options);
     for (size_t i = 0; i < defined.count; i++)
         options = with(arena, options,
