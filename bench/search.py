@@ -1,11 +1,13 @@
 """Compiles needed to come within 5% of the best config: kfarm's search against its peers.
 
-    bench/search.py [FILE...] [--develop DIR] [--held-out DIR] [--work DIR] [--no-peer]
+    bench/search.py [FILE...] [--published DIR] [--work DIR] [--no-peer]
 
 Full results stand in for a GPU. A FILE is the output of `kfarm tune --json` with no budget, or a
-Kernel Tuner cache. A DIR holds checkouts of the repositories that bench/search_sets.py names. A
-figure is the median over the seeds of the distinct configs that were started, failed ones included,
-up to the first that is close enough. A run that ends without one counts as endless.
+Kernel Tuner cache, and counts as one kernel. --published takes a folder with checkouts of the
+repositories that bench/search_sets.py names. Each of the two sets ends with a summary by kernel.
+
+A figure is the median over the seeds of the distinct configs that were started, failed ones
+included, up to the first that is close enough. A run that ends without one counts as endless.
 """
 
 from __future__ import annotations
@@ -20,13 +22,14 @@ import statistics
 import subprocess
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import common
-from search_sets import DEVELOP, HELD_OUT
+from search_sets import PUBLISHED
 from search_spaces import Config, Space, mean_of, read_spaces
 
 IN_FLIGHT = (1, 16)
@@ -115,16 +118,71 @@ def kept_genetic_counts(space: Space, seeds: int, work: Path) -> list[float]:
     return [float(count) for count in json.loads(path.read_text())]
 
 
-def judge(space: Space, peer_counts: list[float], seeds: int) -> None:
+@dataclass
+class Figures:
+    """Of one space."""
+
+    blind: float
+    genetic: float  # inf if most of its runs never arrived, nan if it was not run
+    ours: dict[int, float]  # by the number in flight
+
+    def misses(self, in_flight: int) -> str:
+        ours = self.ours[in_flight]
+        return ("R" if ours > self.blind / 3 else "") + ("G" if ours > self.genetic else "")
+
+
+def judge(space: Space, peer_counts: list[float], seeds: int) -> Figures:
     table = space.table()
     blind = statistics.median(replay(table, "random", 1, seeds))
     genetic, arrived = statistics.median(peer_counts), sum(map(math.isfinite, peer_counts))
+    figures = Figures(blind, genetic, {})
     row = f"{space.name:<32}{len(space.times):>8}{blind:>8.1f}{genetic:>9.1f}{arrived:>8}"
     for in_flight in IN_FLIGHT:
-        ours = statistics.median(replay(table, "adaptive", in_flight, seeds))
-        misses = ("R" if ours > blind / 3 else "") + ("G" if ours > genetic else "")
-        row += f"{ours:>10.1f}{ours / blind:>6.2f} {misses:<2}"
-    print(row, flush=True)
+        figures.ours[in_flight] = ours = statistics.median(
+            replay(table, "adaptive", in_flight, seeds)
+        )
+        row += f"{ours:>10.1f}{ours / blind:>6.2f} {figures.misses(in_flight):<2}"
+    print(row.rstrip(), flush=True)
+    return figures
+
+
+def mean_ratio(ratios: Iterable[float]) -> float:
+    """Leaves out ratios to a peer that has no figure."""
+    known = [ratio for ratio in ratios if ratio > 0]
+    return statistics.geometric_mean(known) if known else math.nan
+
+
+def summary_row(name: str, kernels: list[list[Figures]]) -> str:
+    spaces = [space for kernel in kernels for space in kernel]
+    row = f"{name:<32}{len(spaces):>8}"
+    for count in IN_FLIGHT:
+        to_blind = (mean_ratio(s.ours[count] / s.blind for s in kernel) for kernel in kernels)
+        to_genetic = (mean_ratio(s.ours[count] / s.genetic for s in kernel) for kernel in kernels)
+        row += f"{sum(not space.misses(count) for space in spaces):>8}"
+        row += f"{mean_ratio(to_blind):>8.2f}{mean_ratio(to_genetic):>9.2f}"
+    return row
+
+
+def print_summary(kernels: dict[str, list[Figures]]) -> None:
+    print("\nSpaces with neither R nor G, and geometric means of kfarm's ratio to each peer.")
+    print("A space where a peer has no figure is left out of that peer's mean.")
+    print(" " * 40 + "".join(f"{f'{count} in flight':>25}" for count in IN_FLIGHT))
+    heads = f"{'meet':>8}{'random':>8}{'genetic':>9}" * len(IN_FLIGHT)
+    print(f"{'kernel':<32}{'spaces':>8}{heads}")
+    for name, spaces in kernels.items():
+        print(summary_row(name, [spaces]))
+    print(summary_row("all, kernels weighing the same", list(kernels.values())))
+
+
+def judge_set(spaces: Iterable[tuple[str, Space]], args: argparse.Namespace, work: Path) -> None:
+    """Each space comes with the name of its kernel."""
+    heads = "   ".join(f"{f'{count} in flight':>16}" for count in IN_FLIGHT)
+    print(f"\n{'space':<32}{'configs':>8}{'random':>8}{'genetic':>9}{'arrived':>8}{heads}")
+    kernels: dict[str, list[Figures]] = {}
+    for kernel, space in spaces:
+        peer = [math.nan] if args.no_peer else kept_genetic_counts(space, args.seeds, work)
+        kernels.setdefault(kernel, []).append(judge(space, peer, args.seeds))
+    print_summary(kernels)
 
 
 def read(name: str, path: Path) -> list[Space]:
@@ -136,13 +194,16 @@ def read(name: str, path: Path) -> list[Space]:
         sys.exit(f"{path}: {error}")
 
 
-def spaces_in(args: argparse.Namespace) -> Iterator[Space]:
-    for path in args.files:
-        yield from read(path.name.removesuffix(".gz").removesuffix(".json"), path)
-    for folder, patterns in ((args.develop, DEVELOP), (args.held_out, HELD_OUT)):
-        for name, pattern in patterns.items() if folder else ():
-            paths = sorted(folder.glob(pattern)) or [folder / pattern]
-            yield mean_of([space for path in paths for space in read(name, path)])
+def published_spaces(folder: Path) -> Iterator[tuple[str, Space]]:
+    for name, pattern in sorted(PUBLISHED.items()):
+        paths = sorted(folder.glob(pattern)) or [folder / pattern]
+        yield name.split("/")[0], mean_of([space for path in paths for space in read(name, path)])
+
+
+def own_spaces(paths: list[Path]) -> Iterator[tuple[str, Space]]:
+    for path in paths:
+        kernel = path.name.removesuffix(".gz").removesuffix(".json")
+        yield from ((kernel, space) for space in read(kernel, path))
 
 
 def main() -> None:
@@ -150,27 +211,25 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("files", metavar="FILE", type=Path, nargs="*")
-    parser.add_argument("--develop", metavar="DIR", type=Path, help="the spaces it was fitted to")
-    parser.add_argument("--held-out", metavar="DIR", type=Path, help="the spaces it is judged on")
+    parser.add_argument("--published", metavar="DIR", type=Path, help="holds the published results")
     parser.add_argument("--seeds", type=int, default=50)
     parser.add_argument("--work", metavar="DIR", type=Path, help="keeps the peer's runs")
     parser.add_argument("--no-peer", action="store_true", help="leave out Kernel Tuner")
     args = parser.parse_args()
-    if not (args.files or args.develop or args.held_out):
-        parser.error("give a FILE, --develop or --held-out")
+    if not (args.files or args.published):
+        parser.error("give a FILE or --published")
     if args.seeds < 1:
         parser.error("--seeds must be at least 1")
     sys.path.append(str(common.ROOT / "build/kernel_tuner"))
     print("Each of kfarm's figures is followed by its ratio to random sampling's.")
     print("R: more than a third of that. G: more than the genetic algorithm's.")
-    heads = "".join(f"{f'{count} in flight':>16}   " for count in IN_FLIGHT)
-    print(f"{'space':<32}{'configs':>8}{'random':>8}{'genetic':>9}{'arrived':>8}{heads}")
     with common.scratch() as scratch:
         work = args.work or scratch
         work.mkdir(parents=True, exist_ok=True)
-        for space in spaces_in(args):
-            peer = [math.nan] if args.no_peer else kept_genetic_counts(space, args.seeds, work)
-            judge(space, peer, args.seeds)
+        if args.published:
+            judge_set(published_spaces(args.published), args, work)
+        if args.files:
+            judge_set(own_spaces(args.files), args, work)
 
 
 if __name__ == "__main__":

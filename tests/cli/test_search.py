@@ -209,8 +209,12 @@ def test_the_bench_takes_a_whole_run_as_a_space(project):
 
     write_spec(project, {"US": [30, 20, "oops"]}, problems={"n": [32, 64]})
     assert "not every config was tried" in bench(tune(project, "--budget", 2)).stderr
-    rows = [line.split()[:3] for line in bench(tune(project)).stdout.splitlines()[-2:]]
+    _, spaces, summary = bench(tune(project)).stdout.split("\n\n")
+    rows = [line.split()[:3] for line in spaces.splitlines()[1:]]
     assert rows == [["run", "n=32", "3"], ["run", "n=64", "3"]]
+    kernel, total = (line.split() for line in summary.splitlines()[-2:])
+    assert kernel[:2] == ["run", "2"]
+    assert kernel[1:] == total[-7:]
 
 
 @pytest.mark.parametrize(
