@@ -43,7 +43,7 @@ class Space:
 def as_numbers(values: list[Any]) -> dict[str, float]:
     """By each value's repr. Strings are numbered as farm/search/layout.c numbers them."""
     numbers: dict[str, float] = {}
-    power = 1
+    power = -1
     for value in values:
         if isinstance(value, (int, float)):
             numbers[repr(value)] = +value

@@ -4,8 +4,8 @@
 
 #include "base/mem.h"
 
-static const float trend = 0.5F;        /* the variance of each slope */
-static const float least_noise = 1e-3F; /* keeps the matrix well conditioned */
+static const float size_trend = 0.5F, oddness_trend = 0.2F; /* the variance of each slope */
+static const float least_noise = 1e-3F;                     /* keeps the matrix well conditioned */
 static const float step_size = 0.25F, step_damping = 0.7F;
 enum { USUAL_PARAMS = 8 }; /* with more than this, each starts out as mattering less */
 
@@ -33,7 +33,7 @@ static struct weight usually(float value) {
 struct covariance *covariance_create(size_t param_count) {
     struct covariance *covariance = mem_zeroed(1, sizeof *covariance);
     *covariance =
-        (struct covariance){usually(1), usually(0.01F),
+        (struct covariance){usually(1), usually(0.03F),
                             mem_zeroed(param_count, sizeof *covariance->params), param_count};
     float share = param_count > USUAL_PARAMS ? USUAL_PARAMS / (float)param_count : 1;
     for (size_t i = 0; i < param_count; i++)
@@ -74,8 +74,8 @@ struct lanes covariance_between(const struct covariance *covariance, const struc
     struct lanes sum = {0}, distance = distances(covariance, config, others);
     for (size_t i = 0; i < covariance->param_count; i++)
         for (size_t lane = 0; lane < LANES; lane++) {
-            sum.at[lane] += trend * config[i].size * others[i].size.at[lane] +
-                            trend * config[i].oddness * others[i].oddness.at[lane];
+            sum.at[lane] += size_trend * config[i].size * others[i].size.at[lane] +
+                            oddness_trend * config[i].oddness * others[i].oddness.at[lane];
         }
     for (size_t lane = 0; lane < LANES; lane++) {
         float near = (1 + distance.at[lane]) * expf(-distance.at[lane]);
@@ -87,7 +87,7 @@ struct lanes covariance_between(const struct covariance *covariance, const struc
 float covariance_with_itself(const struct covariance *covariance, const struct traits *config) {
     float sum = 1 + covariance->amplitude.value;
     for (size_t i = 0; i < covariance->param_count; i++)
-        sum += trend * square(config[i].size) + trend * square(config[i].oddness);
+        sum += size_trend * square(config[i].size) + oddness_trend * square(config[i].oddness);
     return sum;
 }
 

@@ -1,6 +1,6 @@
-/* How alike the merits of two configs are expected to be. It is the sum of a constant, a trend in
- * each trait, and a Matern 3/2 function of the configs' distance. What each param adds to that
- * distance is learnt. A config is an array with an item for each param. */
+/* How alike the merits of two configs are expected to be. It is the sum of a constant, trends in
+ * size and oddness, and a Matern 3/2 function of the configs' distance. What each param adds to
+ * that distance is learnt. A config is an array with an item for each param. */
 #ifndef FARM_SEARCH_COVARIANCE_H
 #define FARM_SEARCH_COVARIANCE_H
 

@@ -3,7 +3,8 @@
 #include "base/map.h"
 #include "farm/spec/model.h"
 
-/* Strings are numbered as they first appear, by powers of two so that none looks less round. */
+/* Strings are numbered as they first appear, by powers of two so that none looks less round, and
+ * below zero so that none looks like the size of a block. */
 static const double *column_values(const struct axis *axis, size_t column, struct arena *arena) {
     double *values = arena_alloc(arena, axis->count, sizeof *values);
     struct map strings = {0};
@@ -14,7 +15,7 @@ static const double *column_values(const struct axis *axis, size_t column, struc
             continue;
         }
         const struct map_entry *entry = map_put(&strings, datum.text, datum.count);
-        values[row] = (double)(UINT64_C(1) << (entry - strings.entries.items) % 48);
+        values[row] = -(double)(UINT64_C(1) << (entry - strings.entries.items) % 48);
     }
     map_free(&strings);
     return values;

@@ -6,9 +6,8 @@
 #include "farm/search/cholesky.h"
 #include "farm/search/covariance.h"
 
-/* GPUs are built in powers of two, so a param's oddest value is expected to cost this many standard
- * deviations of merit. Results that say otherwise outweigh it, through the covariance's trend. */
-static const float oddness_cost = 0.7F;
+/* Widens each guess: times are rougher than the covariance expects, and the prior can be wrong. */
+static const float humility = 1.3F;
 
 _Static_assert((int)MODEL_MOST_EXAMPLES <= (int)CHOLESKY_MOST_ROWS, "an example is a row");
 
@@ -54,11 +53,13 @@ static struct traits *traits_at(const struct model *model, size_t row) {
     return model->traits + row * model->grid->param_count;
 }
 
+/* GPUs are built in powers of two, so a very odd value is expected to cost a standard deviation of
+ * merit, and so is a very unusual size of block. Results that say otherwise outweigh that. */
 static float prior_merit(const struct model *model, size_t row) {
-    float oddness = 0;
+    float cost = 0;
     for (size_t i = 0; i < model->grid->param_count; i++)
-        oddness += traits_at(model, row)[i].oddness;
-    return -oddness_cost * oddness;
+        cost += traits_at(model, row)[i].oddness + traits_at(model, row)[i].misfit;
+    return -cost;
 }
 
 /* Lanes past the rows in use get stale traits, and nothing reads what comes of them. */
@@ -134,7 +135,7 @@ static void guess_batch(struct model *model, struct guess *guesses, size_t count
     for (size_t i = 0; i < count; i++) {
         float variance = covariance_with_itself(model->covariance, traits_at(model, first + i));
         guesses[i].gain = expected_gain(prior_merit(model, first + i) + shift.at[i] - model->best,
-                                        sqrtf(fmaxf(variance - explained.at[i], 1e-6F)));
+                                        humility * sqrtf(fmaxf(variance - explained.at[i], 1e-6F)));
     }
 }
 

@@ -4,14 +4,15 @@
 
 #include "farm/search/grid.h"
 
-/* Of one param's value. Each goes from -0.5 to 0.5 over the param's values, or is always 0. */
+/* Of one param's value. Each is from -0.5 to 0.5, and is 0 if it does not apply to the param. */
 struct traits {
     float size;    /* on a log scale */
     float oddness; /* how far it is from being round in binary */
+    float misfit;  /* how far it is from the usual sizes of a block */
 };
 
 struct traits_range {
-    double largest;
+    bool sizes_a_block;
     struct traits least, most;
 };
 

@@ -11,6 +11,8 @@ enum { PARAMS = 4, VALUES = 10, ALL = 10000, SEEDS = 9, WIDEST = 16 };
 static const double values[VALUES] = {1, 2, 4, 8, 16, 32, 64, 128, 256, 512};
 static const struct grid_param params[PARAMS] = {
     {1000, VALUES, values}, {100, VALUES, values}, {10, VALUES, values}, {1, VALUES, values}};
+/* As strings are numbered. The model starts out liking all of them equally. */
+static const double methods[VALUES] = {-1, -2, -4, -8, -16, -32, -64, -128, -256, -512};
 static uint64_t codes[ALL];
 
 /* A config's code is its four rows as decimal digits. Multiples of 7 are not valid. */
@@ -151,9 +153,44 @@ static void it_leans_to_round_sizes_until_results_disagree(void **state) {
     assert_in_range(count_odd(0.5, 40), 20, 40);
 }
 
+/* Of the first `budget` proposals for blocks of 2 to 1024, how many are from `least` to `most`.
+ * Those take `time`, and the rest take 1. */
+static int count_blocks(double least, double most, double time, int budget) {
+    static const double blocks[VALUES] = {2, 4, 8, 16, 32, 64, 128, 256, 512, 1024};
+    const struct grid_param triple[] = {
+        {100, VALUES, blocks}, {10, VALUES, methods}, {1, VALUES, methods}};
+    struct grid grid = make_grid(1000);
+    grid.params = triple;
+    grid.param_count = 3;
+    struct strategy *strategy = make(grid, true, 0);
+    int count = 0;
+    for (int i = 0; i < budget; i++) {
+        size_t index = strategy_propose(strategy);
+        double block = grid_value(&grid, index, 0);
+        bool is_within = block >= least && block <= most;
+        strategy_tell(strategy, index, is_within ? time : 1);
+        count += is_within;
+    }
+    strategy_free(strategy);
+    return count;
+}
+
+static void it_leans_to_usual_blocks_until_results_disagree(void **state) {
+    (void)state;
+    assert_in_range(count_blocks(128, 256, 1, 4), 3, 4);
+    assert_in_range(count_blocks(2, 8, 0.5, 40), 20, 40);
+    assert_in_range(count_blocks(1024, 1024, 0.5, 60), 12, 60); /* chance gives 6 */
+}
+
 static void proposals_that_are_out_together_spread_over_the_space(void **state) {
     (void)state;
-    struct strategy *strategy = make(make_grid(ALL), true, 0);
+    const struct grid_param alike[PARAMS] = {{1000, VALUES, methods},
+                                             {100, VALUES, methods},
+                                             {10, VALUES, methods},
+                                             {1, VALUES, methods}};
+    struct grid grid = make_grid(ALL);
+    grid.params = alike;
+    struct strategy *strategy = make(grid, true, 0);
     bool reached[1 << PARAMS] = {0};
     int corners = 0;
     for (int i = 0; i < WIDEST; i++) {
@@ -235,6 +272,7 @@ int main(void) {
         cmocka_unit_test(a_random_order_is_the_released_one),
         cmocka_unit_test(it_finds_the_best_with_one_or_many_in_flight),
         cmocka_unit_test(it_leans_to_round_sizes_until_results_disagree),
+        cmocka_unit_test(it_leans_to_usual_blocks_until_results_disagree),
         cmocka_unit_test(proposals_that_are_out_together_spread_over_the_space),
         cmocka_unit_test(strange_values_and_times_lose_no_config),
         cmocka_unit_test(it_learns_where_configs_fail),
