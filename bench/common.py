@@ -115,10 +115,10 @@ def kfarm(*args: str | Path) -> tuple[Cost, dict[str, Any]]:
         return cost, json.loads((folder / "out.json").read_text())
 
 
-def turns() -> Iterator[int]:
-    """One short run is mostly noise. This gives an odd number of turns: up to 7, in about 15 s."""
+def turns(most: int = 7) -> Iterator[int]:
+    """One short run is mostly noise. This gives an odd number of turns: as many as fit in 15 s."""
     deadline = time.monotonic() + 15
-    for turn in range(7):
+    for turn in range(most):
         if turn % 2 and time.monotonic() > deadline:
             return
         yield turn

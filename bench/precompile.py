@@ -79,7 +79,7 @@ def race(spec: Path, options: argparse.Namespace) -> bool:
         show("note", "-D clashes with a header, so the pool defines its macros after the includes")
     narrow = [f"--set={values}" for values in options.set]
     our_runs, their_costs, wrong = [], [], list[str]()
-    for _ in turns():
+    for _ in turns(options.turns):
         with scratch() as cache:
             ours, output = kfarm(*command(spec, cache, options), *narrow)
             theirs, built = plain_pool.run(work, options.workers)
@@ -162,6 +162,7 @@ def main() -> int:
     parser.add_argument("--workers", type=int, default=cores())
     parser.add_argument("--arch", default="sm_90", help="one architecture")
     parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUES")
+    parser.add_argument("--turns", type=int, default=7, help="the most, for race")
     parser.add_argument("--configs", type=int, nargs="+", metavar="N", help="for plain and scale")
     options = parser.parse_intermixed_args()
     if bool(options.specs) != (options.case == "race"):

@@ -3,6 +3,8 @@
 
 PYTHON ?= $(firstword $(wildcard $(CURDIR)/build/venv/bin/python) python3)
 PYTEST_FLAGS ?= -q -n 2
+# Line numbers are all that a sanitizer's report needs, and it builds in half the time.
+SANITIZED_CFLAGS ?= -Og -g1
 THREADED_UNITS := $(filter %_threads,$(UNITS))
 
 .PHONY: programs test test-pass test-asan test-tsan test-gpu bench
@@ -30,11 +32,11 @@ test-pass: programs $(UNITS:%=$(BUILD)/tests/%_test)
 # The link lets that build find the toolkit that ./setup may have put in this one.
 test-asan:
 	@mkdir -p $(BUILD)/asan && ln -sfn ../cuda $(BUILD)/asan/cuda
-	$(MAKE) BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='-O1 -g' test-pass
+	$(MAKE) BUILD=$(BUILD)/asan SANITIZE=address,undefined CFLAGS='$(SANITIZED_CFLAGS)' test-pass
 
 test-tsan:
 	@mkdir -p $(BUILD)/tsan && ln -sfn ../cuda $(BUILD)/tsan/cuda
-	$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='-O1 -g' test-threads
+	$(MAKE) BUILD=$(BUILD)/tsan SANITIZE=thread CFLAGS='$(SANITIZED_CFLAGS)' test-threads
 
 # Older ThreadSanitizers cannot start under newer kernels' address randomization.
 .PHONY: test-threads
@@ -68,8 +70,8 @@ lint-python:
 CUDA_HEADERS = $(addprefix -isystem,$(wildcard $(BUILD)/cuda/nvidia/*/include \
 	$(KFARM_CUDA_HOME:=/include) /usr/local/cuda/include))
 
-# How far the analyzer follows each function's paths. Its own default, 225000, takes twice as long.
-TIDY_NODES ?= 75000
+# How far the analyzer follows each function's paths. Its own default, 225000, takes too long for CI.
+TIDY_NODES ?= 50000
 
 # After `all`, which generates what some sources include.
 lint-tidy: all

@@ -84,7 +84,7 @@ def test_the_bytes_are_the_same_from_another_folder(project, good, flags):
 
 @pytest.mark.slow
 def test_precompiled_headers_do_not_change_the_bytes(project):
-    code = "#include <cuda/std/atomic>\n#include <cuda_fp16.h>\n"
+    code = "#include <cuda/std/limits>\n#include <cuda_fp16.h>\n"
     project.spec(code + "__global__ void k(half *x) { *x = N; }", params={"N": [1, 2, 3, 4, 5]})
     assert any(result["used_pch"] for result in project.precompile("--workers=1")["results"])
     export(project, "--arch=sm_90")

@@ -27,7 +27,8 @@ def bench(project, *args, env=None):
 @pytest.mark.parametrize("example", SLICES)
 def test_machine_code_equals_plain_nvrtc(project, example):
     configs, programs, narrow = SLICES[example]
-    done = bench(project, "race", example, *(f"--set={values}" for values in narrow.split()))
+    sets = (f"--set={values}" for values in narrow.split())
+    done = bench(project, "race", example, "--turns=1", *sets)
     assert done.returncode == 0, done.stdout + done.stderr
     assert f"identical on all {configs} configs ({programs} distinct programs)" in done.stdout
     assert "0 failed" in done.stdout
