@@ -20,7 +20,7 @@ static void notice(struct crew *crew, const char *message) {
 }
 
 static int64_t deadline_after(int64_t duration_ms) {
-    int64_t at_ms;
+    int64_t at_ms = 0;
     bool never = duration_ms <= 0 || __builtin_add_overflow(clock_now_ms(), duration_ms, &at_ms);
     return never ? INT64_MAX : at_ms;
 }
