@@ -76,8 +76,10 @@ bool sighting_is_kernels(const char *path, enum sight sight) {
     return sight != SIGHT_OPENED || fnmatch("/proc/[0-9]*/fd/*", path, 0) != 0;
 }
 
-/* Unlike a source, an option file begins with an option or with another such file. */
-bool sighting_text_is_native(const char *text) {
-    text += strspn(text, " \t\r\n'\"");
-    return (*text == '-' || *text == '@') && asks_for_native_cpu(text);
+/* Unlike a source, an option file begins with an option or with another such file. One of clang's
+ * may have comments first. */
+unsigned sighting_native_uses(const char *text) {
+    while (*(text += strspn(text, " \t\r\n'\"")) == '#')
+        text += strcspn(text, "\n");
+    return *text == '-' || *text == '@' ? native_uses(text) : 0;
 }

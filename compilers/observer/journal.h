@@ -20,8 +20,8 @@ bool sighting_is_absence(int trouble);
 /* Whether the path is the kernel's own. One that only passes through the kernel's folders leads to
  * an input like any other. */
 bool sighting_is_kernels(const char *path, enum sight sight);
-/* Whether a file that was read asks for this machine's CPU. clang reads an option file without
+/* The native_uses of a file that was read, if it holds options. clang reads such a file without
  * starting another process, so the tracer does not see its words. */
-bool sighting_text_is_native(const char *text);
+unsigned sighting_native_uses(const char *text);
 
 #endif

@@ -36,6 +36,8 @@ enum sight {
     SIGHT_LISTED,   /* a folder whose names were read */
     SIGHT_WROTE,    /* opened to be written */
     SIGHT_VARIABLE, /* the text is the name of an environment variable */
+    SIGHT_OPTION,   /* the text is an option that a process was started with */
+    SIGHT_FOLLOWED, /* a link whose target was read */
 };
 
 struct sighting {
@@ -46,8 +48,8 @@ struct sighting {
 };
 
 struct journal {
-    _Atomic uint64_t used;              /* beyond the room that there is, once it has overflowed */
-    _Atomic uint64_t is_for_native_cpu; /* a process had options that asks_for_native_cpu */
+    _Atomic uint64_t used;        /* beyond the room that there is, once it has overflowed */
+    _Atomic uint64_t native_uses; /* those of every process's options */
     /* The journal's owner sets these two before the compiler starts. A detailed journal also keeps
      * nvcc from removing its preprocessed sources. For `overlay`, see overlay_path. */
     uint64_t is_detailed;
@@ -72,9 +74,13 @@ static inline const char *overlay_path(const char *overlay, const char *folder, 
     return is_covered ? room : real;
 }
 
-/* Whether the options make the code depend on the CPU that compiles it. */
-static inline bool asks_for_native_cpu(const char *options) {
-    return strstr(options, "-march=native") || strstr(options, "-mcpu=native");
+enum { NATIVE_TUNING = 1, NATIVE_INSTRUCTIONS = 2 };
+
+/* The ways in which the options make the code depend on the CPU that compiles it, as bits. */
+static inline unsigned native_uses(const char *options) {
+    bool has_instructions = strstr(options, "-march=native") || strstr(options, "-mcpu=native");
+    return (has_instructions ? NATIVE_INSTRUCTIONS : 0) |
+           (strstr(options, "-mtune=native") ? NATIVE_TUNING : 0);
 }
 
 /* `status` is null if there was trouble. */

@@ -14,6 +14,8 @@ import pytest
 
 NVCC = shutil.which("nvcc")
 LINE = ["gcc", "-c", "a.c", "-o", "a.o"]
+needs_clang = pytest.mark.skipif(not shutil.which("clang"), reason="needs clang")
+needs_nvcc = pytest.mark.skipif(not NVCC, reason="needs nvcc")
 KERNEL = '#include "n.h"\nextern "C" __global__ void k(int *p) { *p = N; }\n'
 
 
@@ -212,6 +214,150 @@ def test_a_moved_project_hits_unless_its_path_is_in_the_result(cc, code, flags, 
         root = (cc.dir / "one").rename(cc.dir / name)
         line = ["gcc", "-MMD", f"-I{root}/include", "-c", root / "src/a.c", "-o", root / "a.o"]
         assert cc.check(line + flags, ["a.o", "a.d"], cwd=root) == expected
+
+
+@pytest.mark.parametrize(
+    "compiler, flags",
+    [
+        ("gcc", "-mtune=native"),
+        ("gcc", "@flags"),
+        ("gcc", "-fprofile-arcs"),
+        ("gcc", "-fdirectives-only"),
+        pytest.param("clang", "--config ./clang.cfg", marks=needs_clang),
+        pytest.param("CCC_OVERRIDE_OPTIONS='#+-mtune=native' clang", "", marks=needs_clang),
+    ],
+)
+def test_a_wrapper_does_not_hide_an_option_that_is_not_cached(cc, compiler, flags):
+    cc.write("flags", "-mtune=native")
+    cc.write("clang.cfg", "# for this machine\n-mtune=native\n")
+    cc.write("my-gcc", f'#!/bin/sh\n{compiler} {flags} "$@"\n').chmod(0o755)
+    assert [cc(["./my-gcc", *LINE[1:]]) for _ in "12"] == ["compiled"] * 2
+
+
+def copies(cc):
+    """The folder "one", and a copy of it whose path has another length."""
+    return [cc.dir / "one", shutil.copytree(cc.dir / "one", cc.dir / "another", symlinks=True)]
+
+
+@pytest.mark.parametrize(
+    "command, outcome",
+    [
+        ("gcc -flto -frandom-seed=1", "compiled"),
+        ("gcc", "cached"),
+        pytest.param("clang -funique-internal-linkage-names", "compiled", marks=needs_clang),
+        pytest.param("clang -fno-integrated-cc1", "cached", marks=needs_clang),
+    ],
+)
+def test_a_path_counts_where_the_output_does_not_spell_it(cc, command, outcome):
+    cc.write("one/a.c", "static int f(void) { return 1; }\nint g(void) { return f(); }\n")
+    cc.write("my-cc", f'#!/bin/sh\nexec {command} "$@"\n').chmod(0o755)
+    lines = [["./my-cc", "-c", root / "a.c"] for root in copies(cc)]
+    assert [cc.check(line) for line in lines] == ["compiled", outcome]
+
+
+@pytest.mark.large
+@needs_nvcc
+@pytest.mark.parametrize(
+    "value, outcome",
+    [
+        ("size(__builtin_FILE())", "compiled"),
+        ("size(cuda::std::source_location::current().file_name())", "compiled"),
+        ("1", "cached"),
+    ],
+)
+def test_a_cubin_that_is_worked_out_from_its_path_does_not_move(cc, value, outcome):
+    code = f"""#include <cuda/std/source_location>
+        constexpr int size(const char *text) {{ return *text ? 1 + size(text + 1) : 0; }}
+        constexpr int n = {value};
+        __global__ void k(int *p) {{ *p = n; }}"""
+    cc.write("one/k.cu", code)
+    lines = [[NVCC, "-cubin", root / "k.cu", "-o", "a.o"] for root in copies(cc)]
+    assert [cc(lines[0]), cc.check(lines[1])] == ["compiled", outcome]
+
+
+@pytest.mark.parametrize("code, flags", [("char at[] = __FILE__;", []), ("", ["-MD"])])
+def test_the_name_that_a_link_leads_to_counts_where_it_shows(cc, code, flags):
+    """GCC names a system header by its real path, if that is shorter."""
+    cc.write("a.c", "#include <v.h>\n")
+    link = cc.dir / ("long" * 60)
+    for name, outcome in ("1", "compiled"), ("2", "compiled"), ("1", "cached"):
+        cc.write(f"../{name}/v.h", code)
+        link.unlink(missing_ok=True)
+        link.symlink_to(f"../{name}")
+        line = [*LINE, *flags, "-isystem", link.name]
+        assert cc.check(line, ["a.o", "a.d"] if flags else ["a.o"]) == outcome
+
+
+@pytest.mark.large
+@needs_nvcc
+@pytest.mark.parametrize("is_absolute", [False, True])
+def test_nvccs_object_hits_from_another_folder(cc, is_absolute):
+    cc.write("one/k.cu", KERNEL)
+    cc.write("one/n.h", "#define N 1\n")
+    for root, outcome in zip(copies(cc), ["compiled", "cached"]):
+        assert cc([NVCC, "-c", root / "k.cu" if is_absolute else "k.cu"], cwd=root) == outcome
+
+
+@pytest.mark.parametrize("compiler", ["gcc", pytest.param("clang", marks=needs_clang)])
+def test_pragma_once_tells_a_link_from_a_copy(cc, compiler):
+    """clang goes by the inode. GCC also takes a copy with the same time for the same file."""
+    cc.write("a.c", 'int n = 0\n#include "n.h"\n#include "m.h"\n;\n')
+    first, second = cc.write("n.h", "#pragma once\n+1\n"), cc.dir / "m.h"
+    os.utime(first, (1, 1))
+    outcomes = []
+    for make in os.symlink, shutil.copy, shutil.copy2, os.link, shutil.copy:
+        second.unlink(missing_ok=True)
+        make(first, second)
+        outcomes.append(cc.check([compiler, *LINE[1:]]))
+    assert outcomes == ["compiled"] * 3 + ["cached"] * 2
+
+
+def test_the_times_that_an_installer_gave_equal_headers_do_not_count(cc):
+    cc.write("a.c", "#include <p.h>\n#include <q.h>\n")
+    paths = [cc.write(f"site-packages/{name}.h", "#pragma once\n") for name in "pq"]
+    for seconds, outcome in (1, "compiled"), (2, "cached"):
+        os.utime(paths[0], (1, 1))
+        os.utime(paths[1], (seconds, seconds))
+        assert cc.check([*LINE, f"-I{cc.dir}/site-packages"]) == outcome
+
+
+@pytest.mark.parametrize(
+    "script", ['exec gcc -I$TOP/inc "$@"', 'exec gcc -I$(pwd)/inc "$@"', 'exec mine "$@"']
+)
+def test_a_copy_does_not_stand_for_what_a_wrapper_finds_by_itself(cc, script):
+    cc.write("one/a.c", "#include <v.h>\nint n = N;\n")
+    cc.write("one/inc/v.h", "#define N 1\n")
+    cc.write("one/bin/mine", '#!/bin/sh\nexec gcc -I${0%/bin/*}/inc "$@"\n').chmod(0o755)
+    wrapper = cc.write("tools/my-gcc", f"#!/bin/sh\n{script}\n")
+    wrapper.chmod(0o755)
+    one, another = copies(cc)
+    source = cc.write("outside/a.c", "#include <v.h>\nint n = N;\n")
+    env = {"TOP": str(one), "PATH": f"{one}/bin:{os.environ['PATH']}"}
+    for root in one, another:
+        line = [wrapper, "-c", source if "pwd" in script else root / "a.c", "-o", root / "a.o"]
+        assert [cc.check(line, cwd=root, env=env) for _ in "12"] == ["compiled", "cached"]
+        cc.write("another/inc/v.h" if "pwd" in script else "one/inc/v.h", "#define N 2\n")
+
+
+@pytest.mark.parametrize("link", ["my-gcc", "current"])
+def test_a_link_that_a_wrapper_follows_counts(cc, link):
+    start = "$0" if link == "my-gcc" else "current/my-gcc"
+    script = f'#!/bin/sh\nexec gcc -I"$(dirname "$(readlink -f {start})")" "$@"\n'
+    cc.write("a.c", "#include <v.h>\nint n = N;\n")
+    for name in "12":
+        cc.write(f"{name}/v.h", f"#define N {name}\n")
+        cc.write(f"{name}/my-gcc", script).chmod(0o755)
+    cc.write("my-gcc", script).chmod(0o755)
+    for name, outcome in ("1", "compiled"), ("2", "compiled"), ("1", "cached"):
+        (cc.dir / link).unlink(missing_ok=True)
+        (cc.dir / link).symlink_to(f"{name}/my-gcc" if link == "my-gcc" else name)
+        assert cc.check(["./my-gcc", *LINE[1:]]) == outcome
+
+
+@needs_clang
+def test_an_object_that_holds_its_own_name_is_not_given_another(cc):
+    for name in "a.o", "b.o":
+        cc.check(["clang", "-frecord-command-line", "-c", "a.c", "-o", name], [name])
 
 
 def test_a_header_named_by_its_whole_path_does_not_move(cc):

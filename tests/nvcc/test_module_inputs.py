@@ -105,11 +105,15 @@ def test_files_that_are_read_through_proc(project, way):
 
 
 @pytest.mark.skipif(not CPU_FILE.exists(), reason="needs the kernel's description of the CPU")
-@pytest.mark.parametrize("way", ["@file", "wrapper", "none"])
-def test_code_for_the_native_cpu_is_tied_to_that_cpu(project, way):
-    flag = "-march=native" if platform.machine() == "x86_64" else "-mcpu=native"
+@pytest.mark.parametrize(
+    "way, option",
+    [("@file", "arch"), ("wrapper", "arch"), ("none", "arch"), ("@file", "tune"), ("spec", "tune")],
+)
+def test_code_for_the_native_cpu_is_tied_to_that_cpu(project, way, option):
+    flag = f"-m{option if platform.machine() == 'x86_64' or option == 'tune' else 'cpu'}=native"
     project.write("flags", flag if way == "@file" else "-O2")
-    module(project, {"a.c": "int value(void) { return 1; }\n"}, cxx_flags=["@flags"])
+    flags = [flag if way == "spec" else "@flags"]
+    module(project, {"a.c": "int value(void) { return 1; }\n"}, cxx_flags=flags)
     if way == "wrapper":
         host_compiler(project, before=f'set -- {flag} "$@"')
     assert build(project) == (1, 1, [1])

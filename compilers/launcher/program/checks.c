@@ -65,25 +65,47 @@ static bool hash_file(struct hash *hash, const char *path, const struct known_fi
     return file->present;
 }
 
-/* `folders` has the first check that found each one. */
-static void hash_alias(struct hash *hash, const char *path, struct check *check,
-                       struct checklist list, struct map *folders, struct snapshot *snapshot) {
-    const struct stat *status = &snapshot_get(snapshot, path)->status;
-    if (!S_ISDIR(status->st_mode)) {
+/* `firsts` has the first check that found each identity. */
+static void hash_first(struct hash *hash, const void *identity, size_t size, struct check *check,
+                       struct checklist list, struct map *firsts) {
+    struct map_entry *first = map_put(firsts, identity, size);
+    first->value = first->value ? first->value : check;
+    hash_int(hash, "same as", (struct check *)first->value - list.items);
+}
+
+/* clang tells files apart by their inodes, and GCC by their bytes and their time in seconds. */
+static void hash_alias(struct hash *hash, const struct source_file *file, struct check *check,
+                       struct checklist list, struct map *firsts) {
+    const struct stat *status = &file->status;
+    if (check->kind == CHECK_ALIAS && !S_ISDIR(status->st_mode)) {
         hash_bytes(hash, "-", 1);
         return;
     }
     const uint64_t identity[] = {status->st_dev, status->st_ino};
-    struct map_entry *first = map_put(folders, identity, sizeof identity);
-    first->value = first->value ? first->value : check;
-    hash_int(hash, "same as", (struct check *)first->value - list.items);
+    hash_first(hash, identity, sizeof identity, check, list, firsts);
+    const struct {
+        struct digest digest;
+        int64_t seconds;
+    } likeness = {file->digest, status->st_mtime};
+    if (check->kind == CHECK_TWIN)
+        hash_first(hash, &likeness, sizeof likeness, check, list, firsts);
+}
+
+/* A target that moves with a root or with the working folder is named from there. */
+static void hash_target(struct hash *hash, const struct line *line, const char *path) {
+    const char *target = line_resolve(line, path), *rest;
+    int root = line_find_root(line, target, &rest);
+    if (root < 0 && *path != '/' && !path_is_under(target, line_resolve(line, "."), &rest))
+        rest = target;
+    hash_int(hash, "root", root);
+    hash_text(hash, "target", rest);
 }
 
 bool checklist_state(struct checklist list, const struct line *line, struct snapshot *snapshot,
                      struct digest *state) {
     struct hash hash;
     hash_begin(&hash);
-    struct map folders = {0};
+    struct map firsts = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < list.count; i++) {
         struct check *check = &list.items[i];
@@ -98,7 +120,12 @@ bool checklist_state(struct checklist list, const struct line *line, struct snap
             ok = hash_file(&hash, line_locate(line, name), check->known, snapshot);
             break;
         case CHECK_ALIAS:
-            hash_alias(&hash, line_locate(line, name), check, list, &folders, snapshot);
+        case CHECK_TWIN:
+            hash_alias(&hash, snapshot_get(snapshot, line_locate(line, name)), check, list,
+                       &firsts);
+            break;
+        case CHECK_TARGET:
+            hash_target(&hash, line, name);
             break;
         case CHECK_PROGRAM:
         case CHECK_LIBRARY:
@@ -126,7 +153,7 @@ bool checklist_state(struct checklist list, const struct line *line, struct snap
             ok = false;
         }
     }
-    map_free(&folders);
+    map_free(&firsts);
     *state = hash_end(&hash);
     return ok;
 }

@@ -14,6 +14,8 @@ enum check_kind {
     CHECK_FILE = 'F',     /* its bytes, or that it is a folder, or that nothing is there */
     CHECK_LISTING = 'D',  /* the names in a folder */
     CHECK_ALIAS = 'A',    /* which earlier check of this kind has the very same folder */
+    CHECK_TWIN = 'S',     /* which earlier checks of this kind `#pragma once` may take it for */
+    CHECK_TARGET = 'E',   /* where its links and ".." parts lead */
     CHECK_PROGRAM = 'P',  /* what PATH gives for the name */
     CHECK_LIBRARY = 'L',  /* what LD_LIBRARY_PATH gives for the name */
     CHECK_VARIABLE = 'V', /* its value */

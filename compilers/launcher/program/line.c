@@ -20,13 +20,15 @@ static const char REFUSED[] =
     "--device-link -*lib -*link -*cuda -*optix-ir -*ltoir -odir* --output-directory* -optf* "
     "--options-file* -*specs* -wrapper -fauto-profile* "
     "-fdump-* -fstack-usage -fcallgraph-info* -fmodule* -fplugin* -Wp,-M* native *=native";
-/* These are refused when handed on to another tool too. Most put the output's name into it. */
+/* These are refused when handed on to another tool too. Most put the output's name into it. The
+ * last three keep -E from showing what macros expand to. */
 static const char REFUSED_ANYWHERE[] =
-    "native @* --options-file -*coverage* -fprofile-* -gsplit-dwarf* -fbranch-probabilities";
+    "native @* --options-file -*coverage* -fprofile-* -gsplit-dwarf* -fbranch-probabilities "
+    "-fdirectives-only -frewrite-includes -dM";
 static const char KEEPS_PATHS[] =
     "-g -g[!e0]* -G --debug --device-debug -lineinfo --generate-line-info -*dc --device-c -rdc* "
     "--relocatable-device-code* -*lto* *lto_[0-9]* -fsanitize* -frecord-* --gdwarf* --gen-debug "
-    "-src-in-ptx --source-in-ptx";
+    "-src-in-ptx --source-in-ptx -funique-internal-linkage-names";
 static const char NVCC_MODES[] = "-c --compile -dc --device-c -dw --device-w";
 static const char NVCC_DEVICE_MODES[] = "-cubin --cubin -ptx --ptx -fatbin --fatbin";
 static const char DEPENDENCY_SWITCHES[] = "-MD -MMD --generate-dependencies-with-compile "
@@ -111,6 +113,11 @@ bool line_is_toolchains(const struct line *line, const char *path) {
                    path + strlen(prefix));
 }
 
+bool line_is_installed(const struct line *line, const char *path) {
+    return line_is_toolchains(line, path) || strstr(path, "/site-packages/") ||
+           strstr(path, "/dist-packages/");
+}
+
 const char *line_locate(const struct line *line, const char *path) {
     char room[2 * PATH_MAX];
     return line->overlay
@@ -118,10 +125,16 @@ const char *line_locate(const struct line *line, const char *path) {
                : path;
 }
 
-/* Looks at each option in a word, which may hand several to another tool, as in -Xcompiler=-g,-O2.
- */
-static bool inspect(struct line *line, const char *word) {
-    if (matches("-D* -U* -I*", word))
+const char *line_resolve(const struct line *line, const char *path) {
+    const char *real = path_real(line->arena, line_locate(line, path));
+    if (real && line->overlay && is_within(real, line->overlay))
+        return real + strlen(line->overlay);
+    return real ? real : "";
+}
+
+bool line_inspect(struct line *line, const char *word) {
+    /* clang gives the last to its own front end on every compile. */
+    if (matches("-D* -U* -I* -fcoverage-compilation-dir=*", word))
         return true;
     struct strings parts = text_split(line->arena, word, " ,=\"'");
     for (size_t i = 0; i < parts.count; i++) {
@@ -162,8 +175,7 @@ static const char *with_suffix(struct arena *arena, const char *path, const char
                         suffix);
 }
 
-/* Whether an option that is keyed as it stands leads into the folder, or to one around it. */
-static bool is_named_by(struct line *line, struct strings texts, const char *folder) {
+bool line_texts_name(const struct line *line, struct strings texts, const char *folder) {
     for (size_t i = 0; i < texts.count; i++) {
         struct strings parts = text_split(line->arena, strchr(texts.items[i], '/'), " ,=:\"'");
         for (size_t p = 0; p < parts.count; p++) {
@@ -203,7 +215,7 @@ static void choose_roots(struct line *line, const char *const *paths, struct str
         for (size_t other = 0; is_root && other < movable.count; other++)
             is_root =
                 !is_within(folder, movable.items[other]) || !strcmp(folder, movable.items[other]);
-        if (is_root && !is_named_by(line, words_list(&literal), folder))
+        if (is_root && !line_texts_name(line, words_list(&literal), folder))
             words_add(&line->roots, folder);
     }
 }
@@ -288,13 +300,13 @@ bool line_parse(struct line *line) {
         for (size_t i = first; i <= at; i++) {
             line->roles[i] = role;
             if (strchr(line->words.items[i], '\n') ||
-                (!paths[i] && role != WORD_PLACE && !inspect(line, line->words.items[i])))
+                (!paths[i] && role != WORD_PLACE && !line_inspect(line, line->words.items[i])))
                 return false;
         }
     }
     struct strings variables = line_option_variables(line);
     for (size_t i = 0; i < variables.count; i++)
-        if (!inspect(line, variables.items[i]))
+        if (!line_inspect(line, variables.items[i]))
             return false;
     if (!suffix || !line->source || (line->depfile && !wants_depfile))
         return false;

@@ -36,6 +36,9 @@ struct line {
 
 /* False unless the line compiles one source file into one object, cubin, PTX or fatbin file. */
 bool line_parse(struct line *line);
+/* Takes note of each option in a word, which may hand several to another tool, as -Xcompiler=-g,-O2
+ * does. False if one of them is never cached. */
+bool line_inspect(struct line *line, const char *word);
 /* The line with its outputs at other paths. */
 struct words line_redirect(const struct line *line, const char *output, const char *depfile);
 /* The line that only preprocesses. */
@@ -51,9 +54,15 @@ bool variable_is_for_messages(const char *name);
 
 /* The index of the root that holds an absolute path, or -1. `rest` is what follows the root. */
 int line_find_root(const struct line *line, const char *path, const char **rest);
+/* Whether a path in one of the texts leads into the folder, or to one around it. */
+bool line_texts_name(const struct line *line, struct strings texts, const char *folder);
 /* Whether the path belongs to the system or to the compiler's installation. */
 bool line_is_toolchains(const struct line *line, const char *path);
+/* Whether it belongs to those or to an installed Python package. */
+bool line_is_installed(const struct line *line, const char *path);
 /* Where this process finds a file that the compiler knows as `path`. */
 const char *line_locate(const struct line *line, const char *path);
+/* What the compiler gets from realpath, or "". */
+const char *line_resolve(const struct line *line, const char *path);
 
 #endif

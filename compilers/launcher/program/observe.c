@@ -20,9 +20,14 @@ struct observer {
     struct map programs; /* the paths and the names of those that ran */
     struct map paths;    /* the sightings that have been taken */
     struct map folders;  /* that were asked about, as a compiler does of each that it searches */
+    struct map files;    /* the paths of the regular files that were found */
+    struct map opened;   /* from a digest to the path of the first opened file that had it */
+    struct words
+        hidden; /* the variables' values and the programs' paths, which may lead to a root */
     ARRAY(struct bytes) texts; /* of the files that were opened */
     const char *real_folder;
-    bool has_messages, ran_script, ran_second;
+    bool has_messages, ran_script, ran_second, keeps_paths;
+    bool names_folder; /* a file was opened by a path that may have been made from the folder's */
     bool saw_compiler, saw_source, saw_output, saw_depfile;
     const char *objection;
 };
@@ -39,6 +44,8 @@ static struct check *add(struct observer *observer, enum check_kind kind, int ro
     if (!entry->value) {
         struct check check = {kind, root, arena_strdup(observer->arena, name), NULL};
         entry->value = arena_copy(observer->arena, &check, sizeof check);
+        if (kind == CHECK_VARIABLE && line_variable(observer->line, name))
+            words_add(&observer->hidden, line_variable(observer->line, name));
     }
     return entry->value;
 }
@@ -143,6 +150,27 @@ static void take_absence(struct observer *observer, const char *path) {
     add_path(observer, CHECK_FILE, missing);
 }
 
+/* Whether a compiler takes two files with the same bytes for one depends on more than the bytes. A
+ * package cannot rely on the links and times that its installer gives it, so those do not count. */
+static void take_opened(struct observer *observer, const char *path,
+                        const struct source_file *file) {
+    const struct line *line = observer->line;
+    const char *rest;
+    ARRAY_PUSH(observer->texts, (struct bytes){buf_text(&file->text), file->text.size});
+    observer->names_folder |= path_is_under(path, observer->real_folder, &rest) &&
+                              line_find_root(line, path, &rest) < 0 &&
+                              !line_is_installed(line, path) &&
+                              !map_has_text(&observer->programs, path);
+    struct map_entry *first = map_put(&observer->opened, &file->digest, sizeof file->digest);
+    if (!first->value) {
+        first->value = arena_strdup(observer->arena, path);
+    } else if (file->text.size && strcmp(first->value, path) != 0 &&
+               !(line_is_installed(line, first->value) && line_is_installed(line, path))) {
+        add_path(observer, CHECK_TWIN, first->value);
+        add_path(observer, CHECK_TWIN, path);
+    }
+}
+
 static void take_file(struct observer *observer, const char *path, const struct sighting *seen) {
     const struct line *line = observer->line;
     const struct compile *compile = observer->compile;
@@ -171,9 +199,10 @@ static void take_file(struct observer *observer, const char *path, const struct 
     bool is_telling = is_settled && now.inode && check_stamp(file->path, &status, &known);
     check->known = is_telling ? arena_copy(observer->arena, &known, sizeof known) : NULL;
     observer->saw_source |= is_source && seen->sight == SIGHT_OPENED;
+    map_add_text(&observer->files, path);
     if (seen->sight == SIGHT_OPENED)
-        ARRAY_PUSH(observer->texts, (struct bytes){buf_text(&file->text), file->text.size});
-    if (sighting_text_is_native(buf_text(&file->text)))
+        take_opened(observer, path, file);
+    if (sighting_native_uses(buf_text(&file->text)))
         object(observer, "the code", "is for this machine's CPU");
     if (seen->sight != SIGHT_RAN)
         return;
@@ -181,6 +210,9 @@ static void take_file(struct observer *observer, const char *path, const struct 
     if (text_starts_with(buf_text(&file->text), "#!"))
         take_script(observer, path, file->text.data);
     const char *name = path_name(path);
+    words_add(&observer->hidden, path);
+    if (!strstr(name, ".so")) /* a program may look beside the file that its links lead to */
+        add_path(observer, CHECK_TARGET, path);
     if (!strcmp(name, "__nvcc_device_query"))
         object(observer, "the architecture", "is that of this machine's GPU");
     if (strstr(name, ".so"))
@@ -210,6 +242,14 @@ static bool is_descriptor(const char *path) {
            !strcmp(path, "/dev/stdin");
 }
 
+/* A wrapper or an option file may add options that the line does not show. */
+static void take_option(struct observer *observer, const char *option) {
+    struct line seen = *observer->line;
+    if (!line_inspect(&seen, option))
+        object(observer, option, "is given to the compiler");
+    observer->keeps_paths |= seen.keeps_paths;
+}
+
 static void take_sighting(struct observer *observer, const struct sighting *seen) {
     const char *path = seen->text, *folder = path + strlen(path) + 1;
     if (*folder && strcmp(folder, observer->real_folder) != 0)
@@ -226,6 +266,8 @@ static void take_sighting(struct observer *observer, const struct sighting *seen
     }
     if (seen->sight == SIGHT_VARIABLE)
         take_variable(observer, path);
+    else if (seen->sight == SIGHT_OPTION)
+        take_option(observer, path);
     else if (seen->sight == SIGHT_OPENED && is_descriptor(path))
         object(observer, path, "may be another file next time");
     else if (is_ours(observer, path) || sighting_is_kernels(path, seen->sight))
@@ -234,6 +276,8 @@ static void take_sighting(struct observer *observer, const struct sighting *seen
         object(observer, path, "is written too");
     else if (seen->sight == SIGHT_LISTED)
         add_path(observer, CHECK_LISTING, path);
+    else if (seen->sight == SIGHT_FOLLOWED)
+        add_path(observer, CHECK_TARGET, path);
     else if (sighting_is_absence(seen->trouble) ||
              (seen->trouble == EACCES && !exists(observer, path)))
         take_absence(observer, path);
@@ -254,14 +298,24 @@ static bool is_spelt(const struct observer *observer, const char *part) {
     return false;
 }
 
-/* Removes the lines that say which file the code is from. */
-static struct bytes without_markers(struct buf *text) {
+/* Removes the lines that say which file the code is from. `asks_place` is set if code that is not
+ * the toolchain's may ask for its file's name in a way that the preprocessor does not answer. */
+static struct bytes without_markers(const struct line *line, struct buf *text, bool *asks_place) {
     char *to = text->data;
+    char file[PATH_MAX] = "";
     for (const char *at = text->data, *end = at + text->size; at < end;) {
         const char *feed = memchr(at, '\n', (size_t)(end - at));
         size_t size = (size_t)((feed ? feed + 1 : end) - at);
-        if (!(text_starts_with(at, "# ") && isdigit((unsigned char)at[2])))
+        struct bytes code = {at, size};
+        if (text_starts_with(at, "# ") && isdigit((unsigned char)at[2])) {
+            const char *name = at + strspn(at, "# 0123456789\"");
+            snprintf(file, sizeof file, "%.*s", (int)strcspn(name, "\"\n"), name);
+        } else {
+            *asks_place |=
+                (contains(code, "__builtin_FILE") || contains(code, "source_location")) &&
+                !line_is_toolchains(line, file);
             to = (char *)memmove(to, at, size) + size;
+        }
         at += size;
     }
     buf_truncate(text, (size_t)(to - text->data));
@@ -288,26 +342,29 @@ static void refuse_clock(struct observer *observer, struct bytes code) {
 }
 
 /* Ties the result to the path of each folder that may have left a trace in it. A cubin is not
- * compressed, so it shows by itself what the compiler's own file name functions put there. */
-static void tie_to_paths(struct observer *observer, struct bytes code,
+ * compressed, so it shows by itself what the toolchain's headers make of a file's name. */
+static void tie_to_paths(struct observer *observer, struct bytes code, bool asks_place,
                          const struct result *result) {
     const struct line *line = observer->line;
     struct bytes output = result->parts[PART_OUTPUT];
-    bool ties_all = line->keeps_paths || contains(output, ".debug_line") ||
+    bool keeps_paths =
+        line->keeps_paths || observer->keeps_paths || contains(output, ".debug_line");
+    bool ties_all = keeps_paths || asks_place ||
                     (!line->makes_cubin && (contains(code, "__builtin_FILE") ||
                                             contains(code, "__builtin_source_location")));
     for (size_t i = 0; i < line->roots.count; i++) {
         const char *root = line->roots.items[i], *real = path_real(observer->arena, root);
         if (ties_all || (real && strcmp(real, root) != 0) || contains(code, root) ||
-            contains(output, root) || is_spelt(observer, root))
+            contains(output, root) || is_spelt(observer, root) ||
+            line_texts_name(line, words_list(&observer->hidden), root))
             add(observer, CHECK_ROOT, (int)i, "");
     }
     const char *folder = arena_printf(observer->arena, "%s/", observer->real_folder);
     bool names_folder = contains(code, folder);
     for (enum part part = PART_OUTPUT; part <= PART_STDERR; part++)
         names_folder |= contains(result->parts[part], folder);
-    if (line->keeps_paths || contains(output, ".debug_line") ||
-        (line->has_relative_paths && names_folder))
+    if (keeps_paths || (line->has_relative_paths && names_folder) ||
+        (observer->ran_script && observer->names_folder))
         add(observer, CHECK_FOLDER, -1, "");
 }
 
@@ -379,6 +436,19 @@ static void take_aliases(struct observer *observer) {
     }
 }
 
+/* A compiler that has found a file under two names may have come by one from the other, and may put
+ * that into __FILE__ and the dependency file. GCC does so with system headers. */
+static void take_targets(struct observer *observer) {
+    for (size_t i = 0; i < observer->files.entries.count; i++) {
+        const char *path = observer->files.entries.items[i].key;
+        if (line_is_toolchains(observer->line, path))
+            continue;
+        const char *target = line_resolve(observer->line, path);
+        if (strcmp(target, path) != 0 && map_has_text(&observer->files, target))
+            add_path(observer, CHECK_TARGET, path);
+    }
+}
+
 static void take_journal(struct observer *observer, uint64_t end) {
     const struct journal *journal = observer->compile->journal;
     const struct sighting *seen;
@@ -395,6 +465,7 @@ static void take_journal(struct observer *observer, uint64_t end) {
     for (at = 0; at < end && (seen = journal_next(journal, &at));)
         take_sighting(observer, seen);
     take_aliases(observer);
+    take_targets(observer);
     if (at != end || !observer->saw_compiler || !observer->saw_source)
         object(observer, observer->line->compiler, "could not be observed");
     if (!observer->saw_output || (observer->compile->depfile && !observer->saw_depfile))
@@ -402,7 +473,7 @@ static void take_journal(struct observer *observer, uint64_t end) {
     /* A script may have taken in any of the files as more of itself. */
     for (size_t i = 0; observer->ran_script && i < observer->texts.count; i++)
         take_spelt_variables(observer, observer->texts.items[i].data);
-    if (journal->is_for_native_cpu)
+    if (journal->native_uses)
         object(observer, "the code", "is for this machine's CPU");
 }
 
@@ -413,6 +484,7 @@ const char *observe_result(struct compile *compile, const char *cache_dir, struc
     struct observer observer = {.compile = compile,
                                 .line = line,
                                 .arena = arena,
+                                .hidden.arena = arena,
                                 .snapshot.notes_dir = cache_dir,
                                 .real_folder = real_folder ? real_folder : line->folder,
                                 .has_messages = compile->out.size || compile->err.size};
@@ -423,6 +495,8 @@ const char *observe_result(struct compile *compile, const char *cache_dir, struc
     result->parts[PART_STDERR] = keep(arena, &compile->err);
     if (compile->out.size > MESSAGES_LIMIT_BYTES || compile->err.size > MESSAGES_LIMIT_BYTES)
         object(&observer, "the messages", "are too long");
+    if (contains(result->parts[PART_OUTPUT], arena_printf(arena, " -o %s", compile->output)))
+        object(&observer, line->output, "holds its own name");
     if (observer.has_messages) {
         add(&observer, CHECK_TERMINAL, -1, "");
         for (const char *const *name = (const char *const[]){"LANG", "LANGUAGE", "LC_ALL",
@@ -438,9 +512,10 @@ const char *observe_result(struct compile *compile, const char *cache_dir, struc
         object(&observer, line->source, "could not be preprocessed");
     take_journal(&observer, end);
     if (!observer.objection) {
-        struct bytes code = without_markers(&text);
+        bool asks_place = false;
+        struct bytes code = without_markers(line, &text, &asks_place);
         refuse_clock(&observer, code);
-        tie_to_paths(&observer, code, result);
+        tie_to_paths(&observer, code, asks_place, result);
         finish(&observer, result);
     }
     buf_free(&text);
@@ -449,6 +524,8 @@ const char *observe_result(struct compile *compile, const char *cache_dir, struc
     map_free(&observer.programs);
     map_free(&observer.paths);
     map_free(&observer.folders);
+    map_free(&observer.files);
+    map_free(&observer.opened);
     snapshot_free(&observer.snapshot);
     return observer.objection;
 }

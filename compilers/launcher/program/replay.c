@@ -13,21 +13,16 @@ static bool is_recorded_variable(struct arena *arena, const char *assignment) {
     return variable_is_option(name) || variable_is_for_messages(name);
 }
 
-/* The machine that replays has its own copy of these, and an upgrade of them should count. */
-static bool is_installed(const struct line *line, const char *path) {
-    return line_is_toolchains(line, path) || strstr(path, "/site-packages/") ||
-           strstr(path, "/dist-packages/");
-}
-
 /* Programs, and the scripts that stand in for them, are not carried. Folders are, since the
- * compiler treats a missing one otherwise than an empty one. */
+ * compiler treats a missing one otherwise than an empty one. The machine that replays has its
+ * own copy of installed files, and an upgrade of them should count. */
 static void pack_files(struct pack *pack, const struct line *line, struct checklist list) {
     struct map folders = {0};
     struct buf text = {0};
     pack_array(pack, "files");
     for (size_t i = 0; i < list.count; i++) {
         const char *path = check_path(line, &list.items[i]);
-        if (list.items[i].kind != CHECK_FILE || is_installed(line, path))
+        if (list.items[i].kind != CHECK_FILE || line_is_installed(line, path))
             continue;
         map_add_text(&folders, dir_exists(path) ? path : path_dir(line->arena, path));
         char start[5] = "";
@@ -44,7 +39,7 @@ static void pack_files(struct pack *pack, const struct line *line, struct checkl
     pack_end(pack);
     for (size_t i = 0; i < line->search_folders.count; i++)
         if (dir_exists(line->search_folders.items[i]) &&
-            !is_installed(line, line->search_folders.items[i]))
+            !line_is_installed(line, line->search_folders.items[i]))
             map_add_text(&folders, line->search_folders.items[i]);
     pack_array(pack, "folders");
     for (size_t i = 0; i < folders.entries.count; i++)

@@ -249,23 +249,19 @@ static bool is_pinned(const struct observed_inputs *observed, struct strings tex
     return false;
 }
 
-static bool is_for_native_cpu(const struct observed_inputs *observed) {
-    for (size_t i = 0; i < observed->user.entries.count; i++) {
-        const char *path = observed->user.entries.items[i].key;
-        if (sighting_text_is_native(
-                buf_text(&snapshot_get(observed->search->snapshot, path)->text)))
-            return true;
-    }
-    return observed->runs->journal->is_for_native_cpu;
-}
-
-/* Makes the CPU's model and features an input. It is among the user's files, so that a node with no
- * compiler compares it too. */
+/* Makes the CPU's model and features an input if an option asked for "native". It is among the
+ * user's files, so that a node with no compiler compares it too. Code that is only tuned for a CPU
+ * runs on any, so it is still built where the kernel does not describe the CPU. */
 static void tie_to_cpu(struct observed_inputs *observed) {
     static const char CPU_FILE[] = "/sys/devices/system/cpu/modalias";
-    if (snapshot_get(observed->search->snapshot, CPU_FILE)->text.size)
+    struct snapshot *snapshot = observed->search->snapshot;
+    uint64_t uses = observed->runs->journal->native_uses;
+    for (size_t i = 0; i < observed->user.entries.count; i++)
+        uses |= sighting_native_uses(
+            buf_text(&snapshot_get(snapshot, observed->user.entries.items[i].key)->text));
+    if (uses && snapshot_get(snapshot, CPU_FILE)->text.size)
         map_add_text(&observed->user, CPU_FILE);
-    else
+    else if (uses & NATIVE_INSTRUCTIONS)
         object(observed, INPUTS_UNSOUND, CPU_FILE,
                "it does not tell which CPU this is; name the CPU in place of \"native\"");
 }
@@ -323,7 +319,7 @@ enum soundness observed_inputs_take(const struct tool_runs *runs, const struct s
     if (!observed.soundness && at != runs->journal->used)
         object(&observed, INPUTS_UNSOUND, search->program->name,
                "not every file that the compiler read could be noted");
-    if (!observed.soundness && is_for_native_cpu(&observed))
+    if (!observed.soundness)
         tie_to_cpu(&observed);
     if (!observed.soundness) {
         tie_to_toolchain(&observed);

@@ -18,7 +18,7 @@
 
 #include "compilers/observer/sighting.h"
 
-/* This library replaces getenv and fstatat, so its own code goes past them. */
+/* This library replaces getenv, readlink and fstatat, so its own code goes past them. */
 static char *find_variable(const char *name) {
     size_t size = strlen(name);
     for (char **at = environ; at && *at; at++)
@@ -62,7 +62,7 @@ static void name_folder(int folder_fd, char folder[PATH_MAX]) {
     char link[40] = "/proc/self/cwd";
     if (folder_fd != AT_FDCWD)
         snprintf(link, sizeof link, "/proc/self/fd/%d", folder_fd);
-    ssize_t size = readlink(link, folder, PATH_MAX - 1);
+    ssize_t size = syscall(SYS_readlinkat, AT_FDCWD, link, folder, PATH_MAX - 1);
     folder[size < 0 ? 0 : size] = '\0';
     leave_overlay(folder);
 }
@@ -87,7 +87,7 @@ static void append(int folder_fd, const char *path, enum sight sight, int troubl
     if (!journal || !path || !*path)
         return;
     folder[0] = '\0';
-    if (*path != '/' && sight != SIGHT_VARIABLE)
+    if (*path != '/' && sight != SIGHT_VARIABLE && sight != SIGHT_OPTION)
         name_folder(folder_fd, folder);
     journal_add(journal, path, folder, sight, trouble, status);
 }
@@ -144,15 +144,20 @@ __attribute__((constructor, destructor)) static void note_process(void) {
     errno = saved;
 }
 
-/* GCC's driver reads option files itself, and tells its children all its options in a variable. */
+/* GCC's driver reads option files itself, and tells its children all its options in a variable.
+ * clang's takes more options from one. */
 __attribute__((constructor)) static void note_options(int argc, char **argv) {
     int saved = errno;
-    const char *options = find_variable("COLLECT_GCC_OPTIONS");
-    bool is_native = options && asks_for_native_cpu(options);
-    for (int i = 1; i < argc; i++)
-        is_native |= asks_for_native_cpu(argv[i]);
-    if (is_native && get_journal())
-        get_journal()->is_for_native_cpu = true;
+    const char *gcc = find_variable("COLLECT_GCC_OPTIONS");
+    const char *clang = find_variable("CCC_OVERRIDE_OPTIONS");
+    unsigned uses = native_uses(gcc ? gcc : "") | native_uses(clang ? clang : "");
+    for (int i = 1; i < argc; i++) {
+        uses |= native_uses(argv[i]);
+        if (*argv[i] == '-')
+            note_detail(AT_FDCWD, argv[i], SIGHT_OPTION);
+    }
+    if (uses && get_journal())
+        get_journal()->native_uses |= uses;
     errno = saved;
 }
 
@@ -243,6 +248,14 @@ __attribute__((constructor)) static void note_options(int argc, char **argv) {
     return folder;                                                                                 \
     }
 
+#define FOLLOW(name, arguments, ...)                                                               \
+    REPLACE(ssize_t, name, __VA_ARGS__)                                                            \
+    ssize_t result = next arguments; /* NOLINT(bugprone-macro-parentheses) */                      \
+    if (result >= 0)                                                                               \
+        note_detail(AT_FDCWD, path, SIGHT_FOLLOWED);                                               \
+    return result;                                                                                 \
+    }
+
 #define READ_VARIABLE(name)                                                                        \
     REPLACE(char *, name, const char *variable)                                                    \
     note_detail(AT_FDCWD, variable, SIGHT_VARIABLE);                                               \
@@ -293,6 +306,9 @@ RESOLVE(__realpath_chk, (used, real, size), const char *path, char *real, size_t
 RESOLVE(canonicalize_file_name, (used), const char *path)
 NAME_FOLDER(getcwd, (folder, size), char *folder, size_t size)
 NAME_FOLDER(__getcwd_chk, (folder, size, room), char *folder, size_t size, size_t room)
+FOLLOW(readlink, (path, target, size), const char *path, char *target, size_t size)
+FOLLOW(__readlink_chk, (path, target, size, room),
+       const char *path, char *target, size_t size, size_t room)
 LIST(opendir)
 READ_VARIABLE(getenv)
 READ_VARIABLE(secure_getenv)
