@@ -7,6 +7,7 @@
 
 #include "cache/artifact.h"
 #include "farm/tune/libraries.h"
+#include "farm/tune/rival_inputs.h"
 
 /* Raise it when checking or timing changes so that old results would mislead. */
 enum { METHOD_VERSION = 1 };
@@ -26,6 +27,7 @@ struct timing_store {
     struct record_group **group_of_problem;
     struct record_group *group_of_kernel;
     struct digest code; /* zero until it is needed */
+    struct rival_inputs rival_inputs;
 };
 
 struct timing_store *store_create(struct tune_context *context) {
@@ -46,6 +48,7 @@ void store_free(struct timing_store *store) {
     map_free(&store->groups);
     free(store->group_of_problem);
     libraries_free(store->libraries);
+    rival_inputs_free(&store->rival_inputs);
     free(store);
 }
 
@@ -404,13 +407,18 @@ static struct digest ranking_key(const struct timing_store *store,
     return hash_end(&hash);
 }
 
-static struct digest artifact_key_of(const struct tune_config *config, struct arena *arena) {
+static void note_winner(struct timing_store *store, const struct tune_config *config,
+                        struct arena *arena, struct stored_ranking *ranking) {
     struct buf storage = {0};
     struct artifact artifact;
     struct error error;
-    bool found = artifact_load(config->built.artifact, &storage, arena, &artifact, &error);
+    if (artifact_load(config->built.artifact, &storage, arena, &artifact, &error)) {
+        ranking->artifact_key = artifact.key;
+        ranking->rival_inputs =
+            rival_inputs_find(&store->rival_inputs, store->context->farm,
+                              spec_program(store->context->spec), &artifact, arena);
+    }
     buf_free(&storage);
-    return found ? artifact.key : (struct digest){0};
 }
 
 /* Whether the record already says what this ranking does, which came of no new race. If both have
@@ -428,7 +436,10 @@ static bool is_stored(const struct record *record, struct stored_ranking *rankin
         ranking->repeat_ms = fmax(ranking->repeat_ms, old.repeat_ms);
         ranking->everyone |= old.everyone;
     }
-    return found && !old.unvetted && digest_equal(&old.artifact_key, &ranking->artifact_key) &&
+    struct bytes rivals = ranking->rival_inputs;
+    return found && !old.unvetted && old.rival_inputs.size == rivals.size &&
+           (!rivals.size || !memcmp(old.rival_inputs.data, rivals.data, rivals.size)) &&
+           digest_equal(&old.artifact_key, &ranking->artifact_key) &&
            digest_equal(&old.recipe, &ranking->recipe) && digest_equal(&old.code, &ranking->code);
 }
 
@@ -444,9 +455,9 @@ bool store_save_ranking(struct timing_store *store, const struct problem *proble
         .rows = list_rows(store, problem, &arena),
         .row_count = problem->configs.count,
         .binary = problem->winner->built.binary,
-        .artifact_key = artifact_key_of(problem->winner, &arena),
         .recipe = spec_recipe(store->context->spec),
         .code = *store_code(store)};
+    note_winner(store, problem->winner, &arena, &ranking);
     for (size_t i = 0; i < ranking.row_count; i++)
         if (problem->configs.items[i] == problem->winner)
             ranking.winner = &ranking.rows[i];

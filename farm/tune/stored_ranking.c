@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "farm/core/compiler.h"
 #include "farm/sweep/target.h"
+#include "farm/tune/rival_inputs.h"
 
 const char *stored_ranking_problem(const kfarm_spec *spec, size_t problem, struct arena *arena) {
     struct buf text = {0};
@@ -38,7 +40,14 @@ struct digest stored_ranking_code(const kfarm_spec *spec) {
     hash_begin(&hash);
     spec_hash_code(spec, &hash);
     /* With no toolchain only the user's files are found, and so the same ones on every machine. */
-    sweep_scan(&scan, &(struct search){&snapshot, spec_program(spec), &(struct toolchain){0}});
+    const struct program *program = spec_program(spec);
+    struct search search = {&snapshot, program, &(struct toolchain){0}};
+    sweep_scan(&scan, &search);
+    struct strings sources = program->compiler->sources
+                                 ? program->compiler->sources(program, &snapshot.arena)
+                                 : (struct strings){0};
+    for (size_t i = 0; i < sources.count; i++)
+        scan_file(&scan, &search, snapshot_get(&snapshot, sources.items[i]));
     for (size_t i = 0; i < scan.paths.entries.count; i++) {
         const struct source_file *file = snapshot_get(&snapshot, scan.paths.entries.items[i].key);
         if (file->present)
@@ -55,6 +64,8 @@ char *stored_ranking_find_entry(kfarm_farm *farm, const kfarm_spec *spec, const 
         return NULL;
     struct digest recipe = spec_recipe(spec);
     if ((ranking->same_problem || spec_is_file(spec)) && !digest_equal(&recipe, &ranking->recipe))
+        return NULL;
+    if (!rival_inputs_hold(ranking->rival_inputs, spec_program(spec)))
         return NULL;
     return sweep_find_entry(farm, spec, arch, &ranking->artifact_key, ranking->binary);
 }
@@ -93,6 +104,9 @@ bool stored_ranking_read(const msgpack_object *map, const struct digest *method,
     unpack_digest(map, "artifact", &ranking->artifact_key);
     unpack_digest(map, "recipe", &ranking->recipe);
     unpack_digest(map, "code", &ranking->code);
+    struct bytes rivals = unpack_bytes(map, "rival_inputs");
+    ranking->rival_inputs =
+        (struct bytes){arena_copy(arena, rivals.data, rivals.size), rivals.size};
     return read_search(map, arena, ranking) &&
            device_info_unpack(unpack_find(map, "device"), arena, &ranking->device);
 }
@@ -195,6 +209,8 @@ void stored_ranking_write(const struct stored_ranking *ranking, const struct dig
     pack_digest(&pack, "artifact", &ranking->artifact_key);
     pack_digest(&pack, "recipe", &ranking->recipe);
     pack_digest(&pack, "code", &ranking->code);
+    if (ranking->rival_inputs.size)
+        pack_bytes(&pack, "rival_inputs", ranking->rival_inputs.data, ranking->rival_inputs.size);
     if (ranking->tried) {
         pack_int(&pack, "tried", (int64_t)ranking->tried);
         pack_int(&pack, "configs", (int64_t)ranking->slot_count);

@@ -39,9 +39,10 @@ struct stored_ranking {
     size_t row_count;
     const char *binary; /* the winner's */
     struct digest artifact_key, recipe;
-    struct digest code; /* from stored_ranking_code; zero if kfarm 0.1.0 stored it */
-    size_t unjudged;    /* configs that could not be judged; the winner is final only if none */
-    bool unvetted;      /* kfarm 0.1.0 stored it, whatever had made the winner's rivals fail */
+    struct digest code;        /* from stored_ranking_code; zero if kfarm 0.1.0 stored it */
+    struct bytes rival_inputs; /* from rival_inputs_find */
+    size_t unjudged; /* configs that could not be judged; the winner is final only if none */
+    bool unvetted;   /* kfarm 0.1.0 stored it, whatever had made the winner's rivals fail */
 
     /* These are 0 unless a search left some configs out, which are then not in the field. */
     size_t tried, slot_count;
@@ -95,11 +96,13 @@ const char *stored_ranking_problem(const kfarm_spec *spec, size_t problem, struc
 bool stored_ranking_is_for(const struct stored_ranking *ranking, const struct device_info *device);
 void stored_ranking_config_id(const kfarm_spec *spec, size_t point,
                               uint8_t id[STORED_RANKING_ID_BYTES]);
-/* Covers what a loser may be made from and the winner not, such as a file that only it includes. */
+/* Covers what a loser may be made from and the winner not, such as a file that only it includes.
+ * It can be had before anything is compiled, but misses a header that only the compiler can name.
+ */
 struct digest stored_ranking_code(const kfarm_spec *spec);
-/* The very cache entry that won, if the spec still has that race's source, headers, options, recipe
- * and `code`; otherwise null. An equal binary would say nothing of the losers. The caller frees the
- * path. */
+/* The very cache entry that won, if the spec still has that race's source, headers, options,
+ * recipe, `code` and `rival_inputs`; otherwise null. An equal binary would say nothing of the
+ * losers. The caller frees the path. */
 char *stored_ranking_find_entry(kfarm_farm *farm, const kfarm_spec *spec, const struct digest *code,
                                 const char *arch, const struct stored_ranking *ranking);
 

@@ -2,9 +2,11 @@
 
 import json
 
+import entry_cases
 import kfarm
 import pytest
 from fake_gpu import scripted_source, use_fake_gpu
+from module_cases import needs_nvcc
 from python_host import hosted
 from tune_cases import ARGS, tune, winner, write_spec
 
@@ -30,6 +32,53 @@ def test_an_edit_to_a_file_that_only_a_loser_reads(project, asked):
     assert "out of date" in project.run("best", *asked, code=1).stderr
     tune(project)
     assert winner(project.json("best", *asked)) == {"V": 2}
+
+
+@pytest.mark.parametrize("kind", ["kernel", pytest.param("module", marks=needs_nvcc)])
+@pytest.mark.parametrize("was", ["#define US 30", "#error not yet"])
+def test_an_edit_to_a_losers_header_that_only_the_compiler_can_name(project, kind, was):
+    project.write("inc/us1.h", "#define US 20\n")
+    project.write("inc/us2.h", was + "\n")
+    head = "#define QUOTE(x) #x\n#define NAME(v) QUOTE(us##v.h)\n#define OF(v) NAME(v)\n"
+    head += "#include OF(V)\n"
+    space = {"params": {"V": [1, 2]}, "problems": {"n": [64]}, "key": []}
+    if kind == "kernel":
+        project.spec(
+            head + scripted_source(FAKE_ONLY=1), include=["inc"], args=ARGS, **space, **LAUNCH
+        )
+    else:
+        write_module(project, head, cxx_flags=["-Iinc"], **space)
+    project.run("tune", code=None)
+    assert (
+        winner(project.json("best")) == winner(project.json("best", "--set", "n=128")) == {"V": 1}
+    )
+    project.write("inc/us2.h", "#define US 10\n")
+    for asked in [], ["--set", "n=128"]:
+        assert "out of date" in project.run("best", *asked, code=1).stderr
+    tune(project)
+    assert winner(project.json("best", "--set", "n=128")) == {"V": 2}
+
+
+@needs_nvcc
+def test_an_edit_to_a_losers_header_while_a_module_is_tuned(project):
+    project.write("us2.h", "#define US 30\n")
+    head = '#if V == 1\n#define US 20\n#else\n#include "us2.h"\n#endif\n'
+    write_module(project, head, params={"V": [1, 2]}, problems={"n": [64]})
+    edit = f"if (V == 2) system(\"echo '#define US 10' >{project.dir}/us2.h\");"
+    source = (project.dir / "m.c").read_text()
+    start = "int run(const kfarm_call *call) {"
+    project.write("m.c", source.replace(start, start + edit))
+    assert winner(tune(project)) == {"V": 1}
+    assert "out of date" in project.run("best", code=1).stderr
+
+
+def write_module(project, head, **fields):
+    """A module whose time is the macro US."""
+    project.write("m.c", head + "#define SLOWER US\n" + entry_cases.SOURCE)
+    y, x, does, us = entry_cases.ARGS
+    args = [y, x, {**does, "value": 0}, {**us, "value": 1}]
+    spec = {"module": "m", "sources": ["m.c"], "entry": "run", "args": args, **fields}
+    project.write("kfarm.json", json.dumps(spec))
 
 
 def test_a_param_that_the_source_no_longer_sees(project):
