@@ -16,6 +16,14 @@ size_t text_bom_size(const char *data, size_t size) {
     return size >= 3 && memcmp(data, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 }
 
+void text_mend_line_ends(char *data, size_t size) {
+    if (!size || memchr(data, '\n', size - 1) || memchr(data, '\0', size))
+        return;
+    for (size_t i = 0; i < size; i++)
+        if (data[i] == '\r' && (i + 1 == size || data[i + 1] != '\n'))
+            data[i] = '\n';
+}
+
 struct strings text_split(struct arena *arena, const char *text, const char *separators) {
     if (!text)
         return (struct strings){0};

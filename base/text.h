@@ -17,6 +17,9 @@ bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
 /* The size of the UTF-8 byte-order mark at the start of `data`: 3 or 0. */
 size_t text_bom_size(const char *data, size_t size);
+/* If the lines of a text end in CR alone, makes each of those a LF. An editor may have put one LF
+ * at the very end. */
+void text_mend_line_ends(char *data, size_t size);
 /* The parts of `text` between separators, without the empty ones. A null text has none. */
 struct strings text_split(struct arena *arena, const char *text, const char *separators);
 /* The candidate that `word` is most likely a misspelling of, or null. */

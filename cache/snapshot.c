@@ -31,6 +31,7 @@ static void read_regular(struct source_file *file, const char *notes_dir, struct
         file->present = file_digest(file->path, notes_dir, &file->digest, &damaged, error);
     else if ((file->present = file_read(file->path, SOURCE_LIMIT_BYTES, &file->text, error)))
         file->digest = digest_of(file->text.data, file->text.size);
+    text_mend_line_ends(file->text.data, file->text.size);
 }
 
 static void load(struct source_file *file, const char *notes_dir) {

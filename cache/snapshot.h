@@ -15,8 +15,9 @@ struct source_file {
     const char *path;
     bool present; /* a regular file that could be read */
     int trouble;  /* the errno, if it could not be read for a reason that may pass */
-    struct buf text;
-    struct digest digest;
+    struct buf
+        text; /* after text_mend_line_ends, since GCC ends a line at a CR and NVRTC does not */
+    struct digest digest; /* of the file's own bytes */
     struct stat status;
 };
 

@@ -12,6 +12,7 @@ bool program_read_source(struct program *program, const struct field *field, con
     if (ok && text.size && memchr(text.data, '\0', text.size))
         ok = error_set(error, ERROR_INPUT,
                        "%s holds NUL bytes, so it is binary or UTF-16; save it as UTF-8", path);
+    text_mend_line_ends(text.data, text.size);
     program->dir = path_dir(arena, path);
     program->name = path_name(path);
     program->text = (struct bytes){arena_copy(arena, text.data, text.size), text.size};
