@@ -159,6 +159,8 @@ static kfarm_status ask_compiler(kfarm_farm *farm, json_t *start, struct draft *
             return status;
         const char *log = compile(farm, spec, draft, arena);
         kfarm_spec_free(spec);
+        if (knobs_drop_dead(&draft->knobs, log))
+            continue;
         if (round < MOST_COMPILES && knobs_add_undefined(&draft->knobs, log))
             continue;
         if (!draft->spells_params && draft->knobs.kernel->end &&

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "farm/spec/constants.h"
 #include "farm/spec/expr/expr.h"
 #include "farm/spec/words.h"
 
@@ -250,6 +251,17 @@ bool knobs_add_undefined(struct knobs *knobs, const char *log) {
         ARRAY_PUSH(knobs->list, (struct knob){name, KNOB_MACRO, value, true});
     }
     return knobs->list.count > count;
+}
+
+bool knobs_drop_dead(struct knobs *knobs, const char *log) {
+    size_t count = knobs->list.count;
+    knobs->list.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct knob knob = knobs->list.items[i];
+        if (!strstr(log, arena_printf(arena_of(knobs), CONSTANT_DEAD_ERROR "%s,", knob.name)))
+            knobs->list.items[knobs->list.count++] = knob;
+    }
+    return knobs->list.count < count;
 }
 
 struct datum knobs_block_size(const struct knobs *knobs) {

@@ -24,6 +24,9 @@ struct knobs {
 void knobs_find(struct knobs *knobs, struct token_list given);
 /* Adds the macros that a compiler's log shows the source to expect. False if there are none. */
 bool knobs_add_undefined(struct knobs *knobs, const char *log);
+/* Removes the constant that a compiler's log shows to be in a dead branch. False if there is none.
+ */
+bool knobs_drop_dead(struct knobs *knobs, const char *log);
 /* Null if there is none. */
 const struct knob *knobs_named(const struct knobs *knobs, const char *name);
 /* The param or the number that likely gives the threads of a block. */

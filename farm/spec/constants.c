@@ -60,7 +60,46 @@ static void append_check(struct buf *out, const char *name) {
     buf_puts(out, ", and `constants` sets only the source's own #define\");\n#endif\n");
 }
 
-bool constants_replace(struct bytes *text, const char *name, struct arena *arena) {
+/* Where the reader is among the source's conditionals. */
+struct branches {
+    int depth;
+    int varying_depth; /* of the outermost open one that may differ between configs, or 0 */
+    long line;         /* the number of the line that `counted` is in */
+    const char *counted;
+};
+
+/* Takes in the directive that `lexer` has just begun, and tells whether it is a conditional's. */
+static bool follow_directive(struct branches *branches, struct lexer lexer, struct token directive,
+                             struct strings params) {
+    const char *name = directive.text.data;
+    bool opens = directive.text.size && !strncmp(name, "if", 2);
+    bool goes_on = directive.text.size && !strncmp(name, "el", 2);
+    bool closes = token_is(directive, "endif");
+    branches->depth += opens;
+    struct token first = lexer_next(&lexer);
+    for (struct token token = first; lexer.directive; token = lexer_next(&lexer)) {
+        bool varies = token.text.size > 3 && !strncmp(token.text.data, "KF_", 3);
+        for (size_t i = 0; i < params.count; i++)
+            varies |= token_is(token, params.items[i]);
+        if (varies && (opens || goes_on) && !branches->varying_depth)
+            branches->varying_depth = branches->depth;
+    }
+    if (closes && branches->depth-- == branches->varying_depth)
+        branches->varying_depth = 0;
+    while (branches->counted < lexer.at)
+        branches->line += *branches->counted++ == '\n';
+    if (token_is(directive, "line") && first.kind == TOKEN_OTHER)
+        branches->line = strtol(first.text.data, NULL, 10) - 1;
+    return opens || goes_on || closes;
+}
+
+/* A branch with a definition also defines a macro that says it was taken. That takes a line, so a
+ * #line follows each conditional directive until the outermost has ended. */
+bool constants_replace(struct bytes *text, const char *name, struct strings params,
+                       struct arena *arena) {
+    struct branches branches = {.line = 1, .counted = text->data};
+    bool is_sure = false; /* a definition is in no branch, or in one that some configs may take */
+    bool needs_mark = false, has_shifted = false;
     struct lexer lexer = lexer_begin(*text);
     struct buf out = {0};
     const char *done = text->data;
@@ -71,8 +110,20 @@ bool constants_replace(struct bytes *text, const char *name, struct arena *arena
          last = token) {
         struct bytes value = {0};
         if (token.kind == TOKEN_DIRECTIVE) {
+            const char *start = lexer.directive;
+            bool is_conditional = follow_directive(&branches, lexer, token, params);
             read_directive(&lexer, token, name, &value);
             is_macro |= value.data != NULL;
+            if (is_conditional && (needs_mark || has_shifted)) {
+                buf_append(&out, done, (size_t)(start - done));
+                if (needs_mark)
+                    buf_printf(&out, "#define KFARM_HAS_%s\n", name);
+                buf_append(&out, start, (size_t)(lexer.at - start));
+                buf_printf(&out, "\n#line %ld", branches.line + 1);
+                done = lexer.at;
+                needs_mark = false;
+                has_shifted = branches.depth > 0;
+            }
         } else if (is_one_of(token, ";{}")) {
             is_constant = false;
             parentheses = template_depth = 0;
@@ -91,6 +142,8 @@ bool constants_replace(struct bytes *text, const char *name, struct arena *arena
         }
         if (!value.data)
             continue;
+        is_sure |= !branches.depth || branches.varying_depth;
+        needs_mark = !is_sure;
         buf_append(&out, done, (size_t)(value.data - done));
         buf_printf(&out, " " CONSTANT_PREFIX "%s", name);
         for (size_t i = 0; i < value.size; i++)
@@ -101,6 +154,11 @@ bool constants_replace(struct bytes *text, const char *name, struct arena *arena
     buf_append(&out, done, (size_t)(text->data + text->size - done));
     if (is_macro)
         append_check(&out, name);
+    if (!is_sure)
+        buf_printf(&out,
+                   "\n\n#if defined(__CUDA_ARCH__) && !defined(KFARM_HAS_%s)\n"
+                   "#error \"" CONSTANT_DEAD_ERROR "%s, so `constants` sets nothing\"\n#endif\n",
+                   name, name);
     *text = (struct bytes){arena_copy(arena, buf_text(&out), out.size), out.size};
     buf_free(&out);
     return is_found;

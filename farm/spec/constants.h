@@ -3,15 +3,20 @@
 #ifndef FARM_SPEC_CONSTANTS_H
 #define FARM_SPEC_CONSTANTS_H
 
-#include "base/arena.h"
+#include "base/text.h"
 #include "protocol/unpack.h"
 
 /* That macro's name is this and the constant's. */
 #define CONSTANT_PREFIX "KFARM_CONSTANT_"
 
+/* The compile's error for a constant whose definitions are all skipped. Its name follows. */
+#define CONSTANT_DEAD_ERROR "the preprocessor skips every definition of "
+
 /* Replaces the value in every `#define NAME VALUE`, and in every const or constexpr declaration of
  * `NAME = VALUE`. Lines keep their numbers. A macro that ends up with another value fails the
- * compile. Returns false if there is none. */
-bool constants_replace(struct bytes *text, const char *name, struct arena *arena);
+ * compile, and so does a constant that is defined only in dead branches, unless their conditions
+ * name one of `params`. Returns false if there is none. */
+bool constants_replace(struct bytes *text, const char *name, struct strings params,
+                       struct arena *arena);
 
 #endif

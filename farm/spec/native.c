@@ -147,12 +147,13 @@ static bool read_constants(kfarm_spec *spec, struct program *program, const stru
                            struct error *error) {
     if (field_count(list) && spec->kernel.varying.source.field)
         return field_fail(list, error, "needs one source for all the configs");
+    struct strings params = {spec->space.names, spec->space.name_count};
     for (size_t i = 0; i < field_count(list); i++) {
         const struct field *item = field_item(list, i);
         const char *name = pass_param(spec, item, PASS_CONSTANT, error);
         if (!name)
             return false;
-        if (!constants_replace(&program->text, name, &spec->sheet.arena))
+        if (!constants_replace(&program->text, name, params, &spec->sheet.arena))
             return field_fail(item, error,
                               "%s has no `#define %s`, and no const or constexpr `%s = ...`; its "
                               "headers are not searched",

@@ -51,6 +51,30 @@ def test_types_come_from_the_compiler_and_the_spec_builds(project):
     assert "args" not in init(project, source, "second", "-Iinc")[0]
 
 
+@pytest.mark.parametrize("in_header", [False, True])
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_lines_may_end_in_carriage_returns(project, in_header, end):
+    source = "// old\r#ifndef TILE\r#define TILE \\\r 8\r#endif\r"
+    source += "__global__ void k(float *y) { y[0] = TILE; }\r" + end
+    project.write("k.h", source)
+    spec, messages = init(project, '#include "k.h"\n' if in_header else source)
+    assert (spec["params"], dtypes(spec)) == ({"TILE": [8]}, {"y": "f32"})
+    assert project.precompile(env=NO_NVCC)["summary"]["failed"] == 0
+
+
+def test_a_constant_in_a_dead_branch_is_no_knob(project):
+    source = """#ifdef WIDE
+        #define TILE 16
+        #endif
+        __global__ void k(int *y) {
+        #ifdef WIDE
+            *y = TILE;
+        #endif
+        }"""
+    assert "constants" not in init(project, source)[0]
+    assert init(project, source, "-DWIDE")[0]["constants"] == ["TILE"]
+
+
 def test_knobs_take_the_sources_values(project):
     source = """
         #ifndef DEPTH

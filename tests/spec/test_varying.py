@@ -83,6 +83,34 @@ def test_a_header_that_takes_a_constants_place_is_an_error(project, compiler):
     assert "a header or an option defines TILE" in other["log"]
 
 
+@pytest.mark.parametrize("compiler", ["nvrtc", pytest.param("nvcc", marks=needs_nvcc)])
+@pytest.mark.parametrize("definition", ["#define TILE 8", "constexpr int TILE = 8;"])
+def test_a_constant_that_is_only_in_a_dead_branch_is_an_error(project, compiler, definition):
+    code = f"""#ifdef WIDE
+        #if 1
+        {definition}
+        #endif
+        const int STEP = 1;
+        #else
+        enum {{ TILE = 32 }};
+        const int STEP = 2;
+        #endif // a comment
+        static_assert(__LINE__ == 10);
+        __global__ void k(int *y) {{ *y = TILE + STEP; }}"""
+    spec = {"params": {"TILE": [16], "STEP": [1]}, "constants": ["TILE", "STEP"]}
+    project.spec(code, compiler=compiler, **spec)
+    (dead,) = project.precompile(code=None)["results"]
+    assert "skips every definition of TILE" in dead["log"] and "assert" not in dead["log"]
+    project.spec(code, compiler=compiler, options=["-DWIDE"], **spec)
+    assert len(images(project.precompile())) == 1
+
+
+def test_a_param_may_switch_a_constant_off(project):
+    code = "#if STAGED\nconstexpr int TILE = 8;\n#endif\n" + DIVIDE
+    project.spec(code, params={"STAGED": [0, 1], "TILE": [16]}, constants=["TILE"])
+    assert len(images(project.precompile())) == 2
+
+
 def test_an_empty_value_takes_its_option_with_it(project):
     options = ["-Xptxas", "{P}", "-DV={len(P)}"]
     project.spec("static_assert(V < 4);" + DIVIDE, options=options, params={"P": ["", "-O1"]})
