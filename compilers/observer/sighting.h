@@ -34,7 +34,7 @@ enum sight {
     SIGHT_RAN,    /* a program or one of its libraries */
     /* The rest are only in a detailed journal. */
     SIGHT_LISTED,   /* a folder whose names were read */
-    SIGHT_WROTE,    /* opened to be written */
+    SIGHT_WROTE,    /* opened to be written, renamed or linked */
     SIGHT_VARIABLE, /* the text is the name of an environment variable */
     SIGHT_OPTION,   /* the text is an option that a process was started with */
     SIGHT_FOLLOWED, /* a link whose target was read */

@@ -376,6 +376,15 @@ def test_a_file_that_changes_during_the_compile_is_not_kept(cc):
     assert b"n.h changed while the compiler ran" in cc.done.stderr
 
 
+@pytest.mark.parametrize("command", ["ln -f a.o b.o", "ln -sf a.o b.o", "mv $TMPDIR/x b.o"])
+def test_a_file_that_is_made_without_being_opened_counts_as_written(cc, command):
+    cc.write("my-gcc", f'#!/bin/sh\ngcc "$@"\n: >$TMPDIR/x\n{command}\n').chmod(0o755)
+    for _ in "12":
+        assert cc(["./my-gcc", *LINE[1:]], env={"TMPDIR": str(cc.project.tmp)}) == "compiled"
+        for name in "a.o", "b.o":
+            (cc.dir / name).unlink(missing_ok=True)
+
+
 def test_an_option_that_writes_another_file_is_not_cached(cc):
     line = [*LINE, "-Wa,-al=a.lst"]
     assert [cc(line), cc(line)] == ["compiled", "compiled"]

@@ -256,6 +256,21 @@ __attribute__((constructor)) static void note_options(int argc, char **argv) {
     return result;                                                                                 \
     }
 
+/* The file that gets another name counts as written too, since nothing has been seen to read it. */
+#define NAME_ANEW(name, from_fd, to_fd, arguments, ...)                                            \
+    REPLACE(int, name, __VA_ARGS__)                                                                \
+    int result = next arguments; /* NOLINT(bugprone-macro-parentheses) */                          \
+    if (result == 0) {                                                                             \
+        note_detail(from_fd, from, SIGHT_WROTE);                                                   \
+        note_detail(to_fd, to, SIGHT_WROTE);                                                       \
+    }                                                                                              \
+    return result;                                                                                 \
+    }
+#define NAME(name) NAME_ANEW(name, AT_FDCWD, AT_FDCWD, (from, to), const char *from, const char *to)
+#define NAME_AT(name)                                                                              \
+    NAME_ANEW(name, a, b, (a, from, b, to, flags), int a, const char *from, int b, const char *to, \
+              int flags)
+
 #define READ_VARIABLE(name)                                                                        \
     REPLACE(char *, name, const char *variable)                                                    \
     note_detail(AT_FDCWD, variable, SIGHT_VARIABLE);                                               \
@@ -309,6 +324,13 @@ NAME_FOLDER(__getcwd_chk, (folder, size, room), char *folder, size_t size, size_
 FOLLOW(readlink, (path, target, size), const char *path, char *target, size_t size)
 FOLLOW(__readlink_chk, (path, target, size, room),
        const char *path, char *target, size_t size, size_t room)
+NAME(rename)
+NAME(link)
+NAME(symlink)
+NAME_AT(renameat2)
+NAME_AT(linkat)
+NAME_ANEW(renameat, a, b, (a, from, b, to), int a, const char *from, int b, const char *to)
+NAME_ANEW(symlinkat, at, at, (from, at, to), const char *from, int at, const char *to)
 LIST(opendir)
 READ_VARIABLE(getenv)
 READ_VARIABLE(secure_getenv)
