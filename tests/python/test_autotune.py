@@ -1,8 +1,10 @@
 """@kfarm.autotune on the fake GPU, whose memory is the host's."""
 
 import io
+import logging
 import os
 import sys
+import threading
 from pathlib import Path
 
 import kfarm
@@ -16,6 +18,22 @@ from python_host import Exported, Interfaced, gpu_log, hosted
 pytestmark = pytest.mark.slow  # Python cannot load a sanitized library
 
 TIMES = {"US": [30, 10, 20]}
+LIBRARY = """
+import kfarm
+class Layout:
+    rows = columns = 1
+THREADS, layout = 64, Layout()
+def blocks(n): return layout.rows
+def size(n): return blocks(n) * layout.columns
+def doubled(x): return 2 * x
+def reference(y, x, n): return doubled(x.host)
+
+def make(code, extra=0):
+    @kfarm.autotune({"US": [20, 10]}, code=code, reference=reference)
+    def k(y, x, n):
+        return kfarm.Launch(size(n) + extra, THREADS)
+    return k
+"""
 
 
 def doubler(configs=TIMES, code=SCRIPTED, **options):
@@ -37,6 +55,12 @@ def vectors(n=64, wrap=Interfaced):
 
 def launches():
     return len(gpu_log("launch"))
+
+
+def is_measured(kernel):
+    before = launches()
+    kernel.tune(*vectors(), 64)
+    return launches() > before
 
 
 @pytest.mark.parametrize("protocol", ["Interfaced", "Exported"])
@@ -139,6 +163,61 @@ def test_editing_a_header_or_the_references_file_tunes_again():
         tuning = k.tune(*vectors(), 64)
         assert tuning.best.config == {"A": winner} and len(tuning.results) == 2
         assert all(result.checked for result in tuning.results)
+
+
+@hosted
+def test_a_change_to_what_the_functions_read_tunes_again():
+    """The module is installed, as a library with tuned kernels would be."""
+    Path("library-1.dist-info").mkdir()
+    Path("library.py").write_text(LIBRARY)
+    sys.path.insert(0, os.getcwd())
+    import library
+
+    def is_tuned(**closed_over):
+        return is_measured(library.make(SCRIPTED, **closed_over))
+
+    assert is_tuned() and not is_tuned()
+    assert is_tuned(extra=1) and not is_tuned(extra=1)
+    for change in (
+        "THREADS = 32",
+        "def blocks(n): return 2",
+        "layout.rows = 2",
+        "Layout.columns = property(lambda self: 2)",
+        "def doubled(x): return x + x",
+    ):
+        exec(change, vars(library))
+        assert is_tuned() and not is_tuned(), change
+    running = library.make(SCRIPTED)
+    Path("library.py").write_text(LIBRARY.replace("+ extra", "+ extra + 1"))
+    assert not is_measured(running)  # its key is not that of the edited function
+    library.THREADS = 2048  # the stored winner cannot even be launched now
+    with pytest.raises(kfarm.Error, match="no config of k works"):
+        is_tuned()
+
+
+@hosted
+def test_a_function_may_read_values_that_cannot_be_described():
+    class Node:
+        def __reduce__(self):
+            raise RuntimeError
+
+    ring, deep = [Node(), Node(), Node()], []
+    for node in ring:
+        node.others = set(ring)
+    for _ in range(5000):
+        deep = [deep]
+
+    def is_tuned(*values):
+        @kfarm.autotune({"US": [20, 10]}, code=SCRIPTED)
+        def k(y, x, n):
+            return kfarm.Launch(1, 64 if values and k else 0)
+
+        return is_measured(k)
+
+    for is_first in (True, False):
+        odd = threading.Lock(), sys.stdout, (n for n in "ab"), ring, vectors(), logging.getLogger()
+        assert is_tuned(*odd) == is_first
+        assert is_tuned(deep)
 
 
 @hosted

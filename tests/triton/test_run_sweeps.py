@@ -92,6 +92,31 @@ print(timed(key=["x"]), timed(key=["x"]))
     assert Program(project, code).run().stdout == "True False True True True\nTrue True\n"
 
 
+def test_a_change_to_what_a_grid_a_hook_or_a_benchmark_reads_times_again(project):
+    code = """
+SPLIT, FLUSHES = 1, 1
+def blocks_for(n): return n * SPLIT
+def flush(args): return FLUSHES
+
+def winner(n=1000, best=32):
+    def bench(run, quantiles):
+        run()
+        return abs(gpu.launched[-1] - best)
+    gpu.launched.clear()
+    kernel = triton.autotune(blocks(32, 64, pre_hook=flush), [], do_bench=bench)(make_scale(3))
+    kernel[lambda meta: (blocks_for(n),)](Tensor(), Tensor(), n)
+    return gpu.launched[-1], len(gpu.launched) > 1
+
+print(winner(), winner(), winner(n=2001), winner(best=64))
+SPLIT = 2
+print(winner())
+FLUSHES = 2
+print(winner())
+"""
+    first = "(32, True) (32, False) (32, False) (64, True)\n"
+    assert Program(project, code).run().stdout == first + "(32, True)\n" * 2
+
+
 @pytest.mark.parametrize("size", ["int", "Size"])
 def test_equal_binaries_with_different_grids_are_each_timed(project, size):
     code = (

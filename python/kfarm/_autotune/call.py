@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import inspect
 import json
 import numbers
 import tempfile
@@ -14,6 +13,7 @@ from typing import Any, Callable, NamedTuple
 
 from .._errors import ArgumentError, Error, InputError
 from .._farm import logger, shared_farm
+from .._fingerprint import identify, reads_of
 from .._results import Result, list_failures
 from .._spec import SpecLike, to_json
 from .._tuning import Tuning
@@ -33,20 +33,6 @@ class Choice(NamedTuple):
     parameters: list[Parameter]
     built: Result
     tuning: Tuning | None  # None for a prediction
-
-
-def source_of(value: Any) -> Any:
-    """A function's text, so that editing it tunes again."""
-    if not callable(value):
-        return value
-    try:
-        return inspect.getsource(value)
-    except (OSError, TypeError):
-        code = getattr(value, "__code__", None)
-        if not code:
-            return getattr(value, "__qualname__", type(value).__qualname__)
-        constants = [constant for constant in code.co_consts if not inspect.iscode(constant)]
-        return repr((code.co_code, code.co_names, constants))
 
 
 def _is_size(value: Any) -> bool:
@@ -193,11 +179,18 @@ class Call:
     ) -> dict[str, Any]:
         return {"launches": launch_table(configs, [self.shape(c) for c in configs], reference)}
 
+    @functools.cached_property
+    def _reads(self) -> list[str]:
+        """Nothing for functions that read nothing, which keep the winners that 0.1.0 stored."""
+        function = self.definition.function
+        reads = [reads_of(each, function) for each in (function, self.definition.reference)]
+        return [identify(reads, function)] if any(reads) else []
+
     def _digest(self, key: str) -> str:
         given = self.definition
         program = {**given.program, "source": None, "include": None}  # it may move
-        facts = [program, given.tolerances, given.restore, given.function, given.reference]
-        identity = to_json({"key": key, "facts": [source_of(fact) for fact in facts]})
+        facts = [program, given.tolerances, given.restore, *given.texts, *self._reads]
+        identity = to_json({"key": key, "facts": facts})
         return hashlib.sha256(identity.encode()).hexdigest()[:32]
 
     def _tuning_spec(

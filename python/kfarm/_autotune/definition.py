@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Callable, Union
 
 from .._errors import ArgumentError, InputError
+from .._fingerprint import source_of
 from .._spec import Value
 from .history import MOST_SHAPES
 from .launch import Launch
@@ -88,6 +89,8 @@ class Definition:
         self.constants = tuple(p.name for p in keywords if p.name not in self.tuned)
         self.defaults = {p.name: p.default for p in declared if p.default is not p.empty}
         self.takes_all = any(p.kind == p.VAR_KEYWORD for p in declared)
+        # Now, since by the first call their file may hold other code than this process runs.
+        self.texts = [source_of(self.function), source_of(self.reference)]
         self._check_names()
 
     def _check_names(self) -> None:

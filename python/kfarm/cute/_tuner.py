@@ -17,9 +17,9 @@ from typing import Any, Callable, NamedTuple, TypeVar
 from .._actions import Action, Entry
 from .._autotune import driver
 from .._autotune.arrays import reader_of
-from .._autotune.call import source_of
 from .._errors import Error, MachineError
 from .._farm import logger
+from .._fingerprint import identify
 from .._race import Race
 from .._run.session import CacheOnlyError, tally, tally_time
 from . import _check
@@ -297,7 +297,7 @@ class Tuner:
             "key": self.call.key(),
             "configs": fingerprint(self.configs),
             "judged_by": [
-                source_of(given.reference),
+                identify(given.reference, given.jit),
                 given.tolerances,
                 given.restore,
                 given.method.mode,

@@ -77,7 +77,7 @@ class Sweep:
         self._winner: Action | None = None
         with contextlib.suppress(Unsendable):  # then each process times it
             actions = [each.action for each in self.candidates]
-            self._winner = _winners.winner_action(tuner, key, configs, actions)
+            self._winner = _winners.winner_action(tuner, key, kwargs.get("grid"), configs, actions)
 
     def recall(self) -> list[Any] | None:
         """The stored timings, if there are any."""

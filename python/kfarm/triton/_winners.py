@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import enum
 import functools
+import inspect
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from triton.language import core
 from triton.runtime import driver
 
 from .._actions import Action
+from .._fingerprint import identify, reads_of, source_of
 from ._compilation import COMPILER, FORMAT, to_json
 from ._describe import Unsendable, digest
 
@@ -32,23 +34,15 @@ def _text(value: Any) -> str:
     raise Unsendable(f"its key or a config holds a {type(value).__qualname__}")
 
 
-def _code(function: Any) -> str | None:
-    """Tells a hook or a benchmark from another, and from itself before an edit."""
-    if function is None:
-        return None
-    if isinstance(function, functools.partial):
-        given = [*function.args, *function.keywords.items()]
-        return f"{_code(function.func)}{[_plain(value) for value in given]}"
-    name = getattr(function, "__qualname__", type(function).__qualname__)
-    code = getattr(function, "__code__", None)
-    parts = (code.co_code, code.co_names, [*map(_plain, code.co_consts)]) if code else ()
-    return f"{name} {digest(repr(parts))[:16]}"
-
-
-def _plain(value: Any) -> str:
-    with contextlib.suppress(Unsendable):
-        return _text(value)
-    return ""
+def _code(function: Any, home: Any) -> Any:
+    """A function without what it closes over. For a grid that is the call's sizes, of which only
+    those in the autotuner's key select a winner."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    function = getattr(function, "__func__", function)
+    if not inspect.isfunction(function):
+        return type(function) if callable(function) else None
+    return source_of(function), reads_of(function, home, with_closure=False)
 
 
 @functools.cache
@@ -63,16 +57,20 @@ def _gpu(active: Any, device: int) -> str:
 
 
 def winner_action(
-    tuner: Any, key: Any, configs: Sequence[Any], actions: Sequence[Action]
+    tuner: Any, key: Any, grid: Any, configs: Sequence[Any], actions: Sequence[Action]
 ) -> Action:
     """The key covers every config's binary, so it also covers what the autotuner's `key` leaves
     out and the compiler sees, such as a constexpr or an alignment. Raises Unsendable."""
     described = [
-        [digest(action.request), _text(sorted(config.kwargs.items())), _code(config.pre_hook)]
+        [digest(action.request), _text(sorted(config.kwargs.items()))]
         for config, action in zip(configs, actions)
     ]
+    home = tuner.base_fn
     hooks = (
+        _code(grid, home),
+        _code(tuner.do_bench, home),  # a subclass or the driver may have its own
         tuner._do_bench,
+        [config.pre_hook for config in configs],
         tuner.pre_hook if tuner.user_defined_pre_hook else None,
         tuner.post_hook if tuner.user_defined_post_hook else None,
     )
@@ -83,7 +81,7 @@ def winner_action(
         "key": _text(key),
         "key_names": [*tuner.keys],
         "configs": digest(to_json(described)),
-        "hooks": [*map(_code, hooks), tuner.reset_to_zero, tuner.restore_value],
+        "hooks": [identify(hooks, home), tuner.reset_to_zero, tuner.restore_value],
     }
     name, first = f"winner of {actions[0].name}", actions[0]
     return Action(COMPILER, first.toolchain, to_json(request), name, first.arch, _text(key))
