@@ -11,6 +11,7 @@ import hashlib
 import importlib
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -19,11 +20,14 @@ from typing import Any
 
 from common import ROOT, cores, machine, program, scratch, show, use_package
 
+RIVALS, ROUNDS, LAUNCHES = 5, 31, 5  # for judging the winner
+
 
 def serial_loop(example: Any, configs: list[dict[str, int]], c: Any, a: Any, b: Any) -> Any:
-    """Compiles, checks and times each config, as a script would by hand."""
+    """Compiles, checks and times each config, as a script would by hand. Returns the times in
+    microseconds, and the compiled functions."""
     torch, cutlass = sys.modules["torch"], sys.modules["cutlass"]
-    runtime, expected, times = cutlass.cute.runtime, a @ b, []
+    runtime, expected, times, functions = cutlass.cute.runtime, a @ b, [], []
     fake = runtime.make_fake_tensor(cutlass.Float32, tuple(a.shape), a.stride(), assumed_align=16)
     stream = runtime.make_fake_stream(use_tvm_ffi_env_stream=True)
     for config in configs:
@@ -39,7 +43,26 @@ def serial_loop(example: Any, configs: list[dict[str, int]], c: Any, a: Any, b: 
         end.record()
         end.synchronize()
         times.append(start.elapsed_time(end) * 100)
-    return times
+        functions.append(function)
+    return times, functions
+
+
+def medians_in_turns(functions: dict[int, Any], *arrays: Any) -> dict[int, float]:
+    """In microseconds. Each round starts one function later, so that none is always first."""
+    torch, order = sys.modules["torch"], list(functions)
+    samples: dict[int, list[float]] = {at: [] for at in order}
+    for _ in range(ROUNDS):
+        for at in order:
+            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+            functions[at](*arrays)  # keeps the GPU busy while the timed launches are queued
+            start.record()
+            for _ in range(LAUNCHES):
+                functions[at](*arrays)
+            end.record()
+            end.synchronize()
+            samples[at].append(start.elapsed_time(end) * 1000 / LAUNCHES)
+        order = order[1:] + order[:1]
+    return {at: statistics.median(times) for at, times in samples.items()}
 
 
 def example(folder: Path) -> None:
@@ -66,13 +89,23 @@ def example(folder: Path) -> None:
     checked = sum(verdict.status == "ok" for verdict in verdicts)
     show("checked", f"{checked} of {len(verdicts)} configs; the largest error is {error:.2g}")
 
+    configs = [verdict.config for verdict in verdicts]
     started = time.perf_counter()
-    times = serial_loop(module, [verdict.config for verdict in verdicts], c, a, b)
+    times, functions = serial_loop(module, configs, c, a, b)
     serial = time.perf_counter() - started
     show("serial loop", f"{serial:.2f} s")
     show("speed-up", f"{serial / farm:.1f}x, or {serial / (farm + starting):.1f}x with that start")
-    ours = times[[verdict.config for verdict in verdicts].index(module.matmul.best_config)]
-    show("winner", f"{module.matmul.best_config}: {ours:.1f} us; the loop's {min(times):.1f} us")
+
+    ours = configs.index(module.matmul.best_config)
+    rivals = sorted(range(len(configs)), key=times.__getitem__)[:RIVALS]
+    medians = medians_in_turns({at: functions[at] for at in (ours, *rivals)}, c, a, b)
+    best = min(rivals, key=medians.__getitem__)
+    show("winner", f"{configs[ours]}: {medians[ours]:.1f} us, the median of {ROUNDS} turns")
+    show(
+        "rival",
+        f"{configs[best]}: {medians[best]:.1f} us, the best of the loop's {len(rivals)} best",
+    )
+    show("ratio", f"the winner takes {medians[ours] / medians[best]:.3f}x the rival's time")
 
 
 def quack_program() -> None:
