@@ -10,6 +10,7 @@ import tarfile
 import zipfile
 
 import pytest
+from fake_gpu import use_fake_gpu
 
 pytestmark = [
     pytest.mark.slow,
@@ -26,6 +27,15 @@ assert all(path.startswith(sys.prefix) for path in mapped if "jansson" in path o
 """
 # It needs kfarm's standard headers.
 CODE = "#include <stdint.h>\n__global__ void k(uint8_t *y) { *y = N; }"
+TRITON_PROGRAM = """
+import sys, triton, triton_gpu
+from triton_host import Tensor, blocks, compiles, make_scale
+gpu = triton_gpu.use(lambda of: 10 + abs(of["BLOCK"] - 64))
+kernel = triton.autotune(blocks(32, 64), ["n"])(make_scale(3))
+with compiles() as seen:
+    kernel[lambda meta: (triton.cdiv(1000, meta["BLOCK"]),)](Tensor(), Tensor(), 1000)
+print(gpu.launches[-1]["BLOCK"], len(seen.misses), sys.modules["kfarm"].__file__)
+"""
 
 
 def pip(*args, python=sys.executable, **env):
@@ -44,11 +54,37 @@ def adapter_notice(project, venv, env):
     )
 
 
-def install_and_run(project, requirement, **env):
+def check_triton_program(project, venv):
+    """Its Python has Triton and no kfarm, and nothing of the checkout is on its path."""
+    pytest.importorskip("triton")
+    from triton_gpu import make_libcuda
+
+    folder = project.write("app/program.py", TRITON_PROGRAM).parent
+    for name in ("triton_gpu.py", "triton_host.py"):
+        shutil.copy(project.root / "tests/support" / name, folder)
+    use_fake_gpu(project)
+    env = {name: project.env[name] for name in ("HOME", "KFARM_DRIVER", "KFARM_NVML")}
+    env.update(make_libcuda(project.tmp), PATH="/usr/bin:/bin", KFARM_WORKERS="1")
+    names = ("compiled", "cached", "timed", "winners_reused", "fallbacks")
+    for run, counts in (("cold", [2, 0, 2, 0, 0]), ("warm", [0, 1, 0, 1, 0])):
+        command = [venv / "bin/kfarm", "run", "--summary", "run.json", "--", sys.executable]
+        env["TRITON_CACHE_DIR"] = str(folder / run)
+        out = subprocess.check_output([*command, "program.py"], env=env, cwd=folder, text=True)
+        assert out.startswith(f"64 0 {venv}/")  # the program's own process compiled nothing
+        summary = json.loads((folder / "run.json").read_text())
+        assert [summary[name] for name in names] == counts
+
+
+def install(project, requirement, **env):
     venv = project.dir / "an env"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     done = pip("install", requirement, python=str(venv / "bin/python"), **env)
     assert done.returncode == 0, done.stdout + done.stderr
+    return venv
+
+
+def install_and_run(project, requirement, **env):
+    venv = install(project, requirement, **env)
     project.spec(CODE, params={"N": [1, 2]})
     clean = {"HOME": project.env["HOME"], "PATH": "/usr/bin:/bin"}
 
@@ -121,7 +157,12 @@ def test_the_wheel_runs_the_main_job_and_finds_its_interpreters_nvrtc(project, w
 
 
 @pytest.mark.large
-def test_a_git_url_runs_the_main_job(project):
+def test_the_wheel_serves_a_triton_program(project, wheel):
+    check_triton_program(project, install(project, wheel))
+
+
+@pytest.mark.large
+def test_a_git_url_runs_the_main_job_and_serves_a_triton_program(project):
     """The repository is made from the source distribution, so that is tested too."""
     name = build_sdist(project)
     with tarfile.open(project.dir / name) as archive:
@@ -131,7 +172,8 @@ def test_a_git_url_runs_the_main_job(project):
     for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "All"]):
         subprocess.run([*git, *command], cwd=repository, check=True)
     reuse = {"CC": str(project.root / "tests/fakes/reusing-cc"), "KFARM_TEST_BUILD": project.build}
-    install_and_run(project, f"git+{repository.as_uri()}", **reuse)
+    venv, _ = install_and_run(project, f"git+{repository.as_uri()}", **reuse)
+    check_triton_program(project, venv)
 
 
 def test_a_missing_library_is_named(project):
