@@ -1,8 +1,26 @@
 """The package's exceptions, one for each failing status of the C API."""
 
+from __future__ import annotations
+
 import re
+import traceback
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# Python's subprocess reports a signal with "died with", and a shell with an exit status over 128.
+_MISHAP = re.compile(
+    r"died with (<Signals|unknown signal)|exit status (129|1[3-8][0-9])\b|out.of.memory|MemoryError"
+    r"|memory ?allocation|cannot allocate memory|bad_alloc|no space left|disk quota exceeded"
+    r"|too many open files|input/output error|(could not|cannot) open (in|out)put file",
+    re.IGNORECASE,
+)
+
+
+def blames_machine(trouble: BaseException | str) -> bool:
+    """Whether a failure may be no verdict on the code, as when a compiler was killed or lacked
+    memory. Such a failure is never stored, and neither is a winner that it may have decided."""
+    if isinstance(trouble, BaseException):
+        trouble = "".join(traceback.format_exception(type(trouble), trouble, None, limit=0))
+    return bool(_MISHAP.search(trouble))
 
 
 def printable(text: str) -> str:

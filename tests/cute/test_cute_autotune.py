@@ -140,6 +140,35 @@ def test_a_rival_that_ran_out_of_memory_is_tried_again(program):
     assert "OUT_OF_MEMORY" in done.stderr
 
 
+def test_a_compile_that_ran_out_of_memory_is_not_stored(program):
+    starved = program("""
+        from kfarm.cute import _lowering
+        sys.executable = "/bin/false"  # no worker starts, so the compiles are this process's
+        compile, compiles = _lowering.compile_plainly, []
+        def short_once(*args, **options):
+            compiles.append(args)
+            if len(compiles) == 1 and "SHORT" in os.environ:
+                raise MemoryError("std::bad_alloc")
+            return compile(*args, **options)
+        _lowering.compile_plainly = short_once
+        print([v.status for v in make(2, [{"BUG": 0}, {"BUG": 3}]).tune(x.copy(), x, 0.5)])
+    """)
+    starved.run(SHORT=1)
+    assert starved.run().stdout == "['unchecked', 'unchecked']\n"
+
+
+def test_a_change_to_what_the_reference_reads_checks_again(program):
+    done = program("""
+        def reference(y, x, add): return {"y": x * FACTOR + add}
+        for FACTOR in (2, 3):
+            try:
+                print(last(make(2, [{"BUG": 0}], reference=reference)))
+            except kfarm.Error as error:
+                print(str(error).partition(":")[0])
+    """).run()
+    assert done.stdout == "14.5\nno config of scale works\n"
+
+
 def test_what_cannot_be_cached_still_runs_and_data_is_put_back(program):
     done = program("""
         import threading

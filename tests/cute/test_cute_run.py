@@ -119,6 +119,7 @@ class Autotuner:  # what kfarm uses of quack's
 
     def __call__(self, key):
         def bench():
+            self.fn()
             times = json.loads(os.environ["TIMES"])
             self.configs_timings = {config: [time] * 3 for config, time in zip("ab", times)}
             self.cache[key,] = min("ab", key=self.configs_timings.get)
@@ -129,18 +130,27 @@ class Autotuner:  # what kfarm uses of quack's
 
 def test_quacks_winners_are_kept_by_gpu_model_and_travel_in_a_bundle(project):
     use_fake_gpu(project)
-    project.write("quack/__init__.py", "")
+    project.write("quack/__init__.py", "import cutlass.cute")
     project.write("quack/autotuner.py", QUACK)
     project.write("quack/cache/__init__.py", "CACHE_DIR = None")
     project.write("quack/cache/jit.py", "def _compute_source_fingerprint(): return 'sources'")
     code = """
-        import itertools, os, sys, types, quack.cache, quack.autotuner
+        import contextlib, itertools, os, sys, types, quack.cache, quack.autotuner
         from kfarm._autotune import driver
         ooms = itertools.count(step=int(os.environ.get("OOMS", 0)))
         stats = lambda: {"num_ooms": next(ooms)}
         cuda = types.SimpleNamespace(current_device=lambda: 0, memory_stats=stats)
         sys.modules["torch"] = types.SimpleNamespace(cuda=cuda)
-        def gemm(): ...
+        def gemm():
+            if "STARVED" in os.environ:
+                from cutlass import cute
+                from kfarm.cute import _lowering
+                def starved(*_, **__): raise MemoryError("std::bad_alloc")
+                _lowering.compile_plainly = starved
+                @cute.jit
+                def empty(): ...
+                with contextlib.suppress(Exception):  # as quack does
+                    cute.compile(empty)
         print(quack.autotuner.Autotuner(gemm)(1), bool(quack.cache.CACHE_DIR))
         if "OTHER_GPU" in os.environ:
             driver.model_of = lambda device: ("sm_90", "another model")
@@ -148,6 +158,8 @@ def test_quacks_winners_are_kept_by_gpu_model_and_travel_in_a_bundle(project):
     """
     program = Program(project, code, "")
     assert program.run(TIMES="[1, Infinity]", OOMS=1).stdout == "a False\n"  # and is not stored
+    starved = program.run(TIMES="[1, Infinity]", STARVED=1, CUTE_DSL_ARCH="sm_90a")
+    assert (starved.stdout, starved.summary["failed"]) == ("a False\n", 1)  # nor is this
     assert program.run("--record", "run.kfr", TIMES="[Infinity, 2]").stdout == "b True\n"
     project.run("bundle", "export", "run.kfb", "run.kfr", "--python", "none")
     node = {"KFARM_CACHE_DIR": project.dir / "node"}

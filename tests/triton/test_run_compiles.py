@@ -113,6 +113,52 @@ print("4.321" in call(fill, BLOCK=32).asm["ttir"])
         assert (done.stdout, done.counts[2]) == (f"{value == 4321}\n" * 3, cached)
 
 
+def test_what_tritons_cache_confuses_is_not_taken_over(project):
+    """For each of these kernels, Triton's key is the same whichever function it computes."""
+    helper = (
+        "import triton, triton.language as tl\n@triton.jit\ndef helper(x):\n    return tl.{}(x)"
+    )
+    code = """
+import enum, re, picked
+from triton.language.extra import libdevice
+name = os.environ["NAME"]
+library = libdevice if name == "sin" else tl.math
+ALIAS = getattr(tl, name)
+Mode = enum.Enum("Mode", {"ONLY": name})
+"""
+    kernel = """
+@triton.jit
+def apply(y, x, n, BLOCK: tl.constexpr, GIVEN: tl.constexpr):
+    v = tl.load(x)
+    tl.store(y, {})
+print(re.findall(r"(?:math\\.|__nv_)\\w+", call(apply, BLOCK=32, GIVEN={}).asm["ttir"]))
+"""
+    cases = [("ALIAS(v)", 0), ("library.exp(v)", 0), ("GIVEN[0](v)", "(picked.helper,)")]
+    cases += [("tl.sin(v) if GIVEN.value.value == 'sin' else tl.cos(v)", "Mode.ONLY")]
+    program = Program(project, code + "".join(kernel.format(*case) for case in cases))
+    env = {"TRITON_CACHE_DIR": project.dir / "kept", "PYTHONDONTWRITEBYTECODE": "1"}
+    for name in ("sin", "cos"):
+        project.write("picked.py", helper.format(name))
+        found = program.run(NAME=name, **env).stdout.split()
+        exp = "__nv_expf" if name == "sin" else "math.exp"
+        assert found == [str([op]) for op in (f"math.{name}", exp, *[f"math.{name}"] * 2)]
+
+
+@pytest.mark.parametrize("kernel", ["fill", "triton.autotune(blocks(32, 64), [])(fill)"])
+def test_a_kernel_that_triton_cannot_hash_is_refused(project, kernel):
+    """Asked a second time, Triton would give a key that is the same for any text."""
+    code = f"""
+def plain(): return 1
+@triton.jit
+def helper(): return plain()
+@triton.jit
+def fill(y, x, n, BLOCK: tl.constexpr = 32):
+    tl.store(y, helper())
+call({kernel})
+"""
+    assert "Unsupported function referenced" in Program(project, code).run(code=1).stderr
+
+
 def test_what_triton_has_cached_is_taken_over(project):
     program, kept = Program(project, SWEEP), str(project.dir / "kept")
     assert program.alone(TRITON_CACHE_DIR=kept).returncode == 0

@@ -61,6 +61,37 @@ except triton.CompilationError as error:
     assert done.summary["failed"] >= 1 and done.summary["timed"] == 0
 
 
+@pytest.mark.parametrize(
+    ("deed", "is_verdict"),
+    [
+        ("kill -KILL $$", False),
+        ("exit 137", False),  # as a wrapper script reports it
+        ("echo 'ptxas fatal : Memory allocation failure' >&2; exit 255", False),
+        ("echo 'ptxas fatal : Unresolved extern function' >&2; exit 255", True),
+    ],
+)
+def test_only_a_failure_that_is_the_configs_own_is_stored(project, deed, is_verdict):
+    """In the first run ptxas fails for the fastest config, in a worker and then in the program."""
+    import triton
+
+    is_hit = '[ -e trouble ] && echo "$*" | grep -q verbose'
+    real = triton.knobs.nvidia.ptxas.path
+    ptxas = project.write("ptxas", f'#!/bin/sh\nif {is_hit}; then {deed}; fi\nexec {real} "$@"\n')
+    ptxas.chmod(0o755)
+    project.env.update(TRITON_PTXAS_PATH=str(ptxas))
+    code = """
+configs = [*blocks(32), triton.Config({"BLOCK": 64, "ptx_options": "--verbose"})]
+call(triton.autotune(configs, [])(make_scale(3)))
+print(gpu.launched[-1])
+"""
+    program, trouble = Program(project, code), project.write("trouble", "")
+    assert program.run("--record", "run.kfr").stdout.endswith("\n32\n")
+    trouble.unlink()
+    replay = project.json("precompile", "run.kfr", code=None)["summary"]
+    assert (replay["failed"], replay["compiled"]) == ((1, 0) if is_verdict else (0, 1))
+    assert program.run().stdout == ("32\n" if is_verdict else "64\n")
+
+
 def test_a_custom_benchmark_and_hooks_get_tritons_order(project):
     code = """
 def bench(run, quantiles):
@@ -94,17 +125,18 @@ print(timed(key=["x"]), timed(key=["x"]))
 
 def test_a_change_to_what_a_grid_a_hook_or_a_benchmark_reads_times_again(project):
     code = """
-SPLIT, FLUSHES = 1, 1
+SPLIT, FLUSHES, SIZE = 1, 1, 1000
 def blocks_for(n): return n * SPLIT
 def flush(args): return FLUSHES
+sized = triton.heuristics({"n": lambda _: SIZE})(make_scale(3))
 
 def winner(n=1000, best=32):
     def bench(run, quantiles):
         run()
         return abs(gpu.launched[-1] - best)
     gpu.launched.clear()
-    kernel = triton.autotune(blocks(32, 64, pre_hook=flush), [], do_bench=bench)(make_scale(3))
-    kernel[lambda meta: (blocks_for(n),)](Tensor(), Tensor(), n)
+    kernel = triton.autotune(blocks(32, 64, pre_hook=flush), [], do_bench=bench)(sized)
+    kernel[lambda meta: (blocks_for(n),)](Tensor(), Tensor())
     return gpu.launched[-1], len(gpu.launched) > 1
 
 print(winner(), winner(), winner(n=2001), winner(best=64))
@@ -112,9 +144,11 @@ SPLIT = 2
 print(winner())
 FLUSHES = 2
 print(winner())
+SIZE = 1001
+print(winner())
 """
     first = "(32, True) (32, False) (32, False) (64, True)\n"
-    assert Program(project, code).run().stdout == first + "(32, True)\n" * 2
+    assert Program(project, code).run().stdout == first + "(32, True)\n" * 3
 
 
 @pytest.mark.parametrize("size", ["int", "Size"])

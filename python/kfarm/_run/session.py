@@ -67,6 +67,9 @@ class Session:
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self.settings = settings  # those that the KFARM_* variables do not decide
         self.is_broken = False  # the cache cannot be used, so compilers are left to themselves
+        # Compiles that failed through the machine's fault. An autotuner passes over those as it
+        # does over a config that is wrong, so its winner is stored only if this has not grown.
+        self.mishaps = 0
         self._lock = threading.RLock()
         self._farm: Farm | None = None
         self._pools: dict[str, Pool | None] = {}

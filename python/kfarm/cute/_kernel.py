@@ -27,7 +27,7 @@ from cutlass.base_dsl.runtime import cuda as cuda_helpers
 from cutlass.cutlass_dsl import CuTeDSL
 
 from .._actions import Action, Entry
-from .._errors import Error
+from .._errors import Error, MachineError, blames_machine
 from . import _lowering
 from ._dsl import COMPILER, FORMAT, Uncacheable, digest, to_json, toolchain
 from ._parcel import dsl_libraries, fingerprint, pack
@@ -154,6 +154,10 @@ class Kernel:
         except Uncacheable:
             raise
         except Exception as error:
+            if blames_machine(error):
+                raise MachineError(
+                    f"a compile failed with {type(error).__name__}: {error}"
+                ) from error
             return Entry(blobs, f"{type(error).__name__}: {error}", rejected=True)
         blobs[LIBRARY] = _link(compiled)
         return Entry(blobs, compile_seconds=time.monotonic() - started)

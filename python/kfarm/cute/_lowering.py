@@ -23,6 +23,7 @@ from cutlass.base_dsl.dsl import BaseDSL
 from cutlass.cutlass_dsl import CuTeDSL
 
 from .._actions import Action, Entry
+from .._errors import blames_machine
 from .._run import session as sessions
 from .._run.session import CacheOnlyError, Session, tally, tally_time
 from ._dsl import COMPILER, FORMAT, digest, to_json, toolchain
@@ -123,8 +124,11 @@ def _serve(session: Session, compiler: Any, module: Any, pipeline: str, run: Any
                 entry = _lower(compiler, module, run)
             except Exception as error:
                 session.count(action, "failed")
-                with session.guard():  # so that --cache-only lets the DSL raise it again
-                    session.farm.put_if_absent(action, Entry(log=str(error), rejected=True))
+                if blames_machine(error):
+                    session.mishaps += 1
+                else:
+                    with session.guard():  # so that --cache-only lets the DSL raise it again
+                        session.farm.put_if_absent(action, Entry(log=str(error), rejected=True))
                 raise
             session.count(action, "compiled", entry.compile_seconds)
             tally(wait_seconds=entry.compile_seconds)
@@ -188,4 +192,6 @@ def replay(action: Action) -> Entry:
         try:
             return _lower(compiler, module, lambda: compile_plainly(compiler, module, pipeline))
         except Exception as error:
+            if blames_machine(error):
+                raise
             return Entry(log=str(error), rejected=True)

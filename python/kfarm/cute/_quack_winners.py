@@ -59,13 +59,14 @@ def _serve(tuner: Any, action: Action, key: Any, configs: Sequence[Any], bench: 
         tally(winners_reused=1)
         tuner.bench_time = 0
     else:
-        shortages = _shortages()
+        shortages = _shortages() + session.mishaps
         with tally_time("timing_seconds"):
             bench()
         tally(timed=len(configs))
         timings = [tuner.configs_timings[config] for config in configs]
         failed = [math.isinf(t if isinstance(t, float) else t[0]) for t in timings]
-        if all(failed) or (any(failed) and (session.cache_only or _shortages() > shortages)):
+        has_lacked = _shortages() + session.mishaps > shortages
+        if all(failed) or (any(failed) and (session.cache_only or has_lacked)):
             return  # to quack, a kernel that was refused or lacked memory is one that does not work
         entry = Entry({_BLOB: to_json(timings)})
         with session.guard():

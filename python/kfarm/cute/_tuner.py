@@ -9,7 +9,6 @@ import contextlib
 import dataclasses
 import json
 import math
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Callable, NamedTuple, TypeVar
@@ -17,7 +16,7 @@ from typing import Any, Callable, NamedTuple, TypeVar
 from .._actions import Action, Entry
 from .._autotune import driver
 from .._autotune.arrays import reader_of
-from .._errors import Error, MachineError
+from .._errors import Error, MachineError, blames_machine
 from .._farm import logger
 from .._fingerprint import identify
 from .._race import Race
@@ -32,7 +31,6 @@ T = TypeVar("T")
 
 _WINNER = "winner.json"
 _UNJUDGED = ("crashed", "timeout")
-_SHORT_OF_MEMORY = re.compile(r"out.of.memory|MemoryAllocation|MemoryError", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ class _Built(NamedTuple):
 
 def _is_unjudged(verdict: Verdict) -> bool:
     """Another try may go better, so no winner is stored."""
-    return verdict.status in _UNJUDGED or bool(_SHORT_OF_MEMORY.search(verdict.message))
+    return verdict.status in _UNJUDGED or blames_machine(verdict.message)
 
 
 def _failures(verdicts: Iterable[Verdict]) -> str:

@@ -24,6 +24,7 @@ from . import _compiles
 from ._compilation import COMPILER
 from ._describe import Unsendable
 from ._sweep import FAILED, Bench, Sweep
+from ._versions import forget_unfinished_hashes
 
 _thread = threading.local()  # `miss` is the one that this thread is serving
 
@@ -123,6 +124,7 @@ class _Miss:
         except Unsendable as why:
             session.notice("kernel", f"Triton compiles and tunes {name} by itself, as {why}")
         except Exception as error:
+            forget_unfinished_hashes(error)
             self._planning_error = error  # most likely the program's own, which Triton will raise
         return None
 
@@ -142,6 +144,7 @@ class _Miss:
         if timings:
             self._was_timed = False
             return timings
+        mishaps = session.mishaps
         try:
             if (
                 defers
@@ -155,6 +158,10 @@ class _Miss:
         finally:
             if not self._unfinished:
                 sweep.close()
+        if session.mishaps > mishaps:
+            name, why = self.tuner.base_fn.__name__, "a compile was killed or lacked a resource"
+            session.notice("unjudged", f"the winner of {name} is not stored, as {why}")
+            return timings
         with session.guard():
             timings = sweep.agree(timings)
         return timings

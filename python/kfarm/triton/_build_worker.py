@@ -22,6 +22,7 @@ from triton.errors import TritonError
 from triton.runtime import driver
 
 from .._actions import Action, Entry
+from .._errors import MachineError, blames_machine
 from ..worker import Fingerprint, Obsolete, Request, serve
 from . import _stubs
 from ._compilation import FORMAT, KNOBS, Compilation, read_files, to_json, toolchain
@@ -168,6 +169,8 @@ class _Compile:
                 options = dict(vars(compilation.options))
                 triton.compile(compilation.source, compilation.target, options)
             except TritonError as error:
+                if blames_machine(error):
+                    raise MachineError(str(error).partition("\n")[0]) from error
                 return Entry(log=str(error), rejected=True)
             except _Pause:
                 rest = dataclasses.replace(compilation.options, num_stages=0).hash()

@@ -20,7 +20,7 @@ from triton._C import libtriton
 from triton.runtime import cache
 
 from .._actions import Action
-from ._describe import Description, Unsendable, digest, is_patched, packages_of
+from ._describe import Description, Unsendable, digest, is_patched, is_plain, packages_of
 from ._versions import backend_for, cache_key, source_class, triton_key
 
 COMPILER = "triton"
@@ -162,6 +162,7 @@ class Compilation:
         overrides = Path(knobs.cache.override_dir, cache._base32(self.source.hash()))
         return (
             self.description.in_tritons_key
+            and all(is_plain(v) or hasattr(v, "cache_key") for v in self.source.constants.values())
             and wanted <= {os.path.splitext(name)[1] for name in files}
             and not overrides.exists()
         )

@@ -16,11 +16,13 @@ from triton.errors import TritonError
 from triton.runtime import driver
 
 from .._actions import Action, Entry
+from .._errors import blames_machine
 from .._run import session as sessions
 from .._run.session import Session, tally, tally_time, untraced
 from . import _stubs
 from ._compilation import COMPILER, Compilation, read_files, reason_to_stand_aside
 from ._describe import Unsendable
+from ._versions import forget_unfinished_hashes
 
 # For each key of Triton's, the request whose files this process last knew to be stored under it.
 _delivered: dict[str, bytes] = {}
@@ -108,8 +110,9 @@ def _compile_here(
         kernel = compile()
     except TritonError as error:
         session.count(action, "failed")
-        with session.guard():  # so that --cache-only lets Triton raise it again
-            session.farm.put_if_absent(action, Entry(log=str(error), rejected=True))
+        if not blames_machine(error):
+            with session.guard():  # so that --cache-only lets Triton raise it again
+                session.farm.put_if_absent(action, Entry(log=str(error), rejected=True))
         raise
     seconds = time.monotonic() - started
     session.count(action, "compiled", seconds)
@@ -157,11 +160,17 @@ def install() -> None:
     ) -> Any:
         plainly = functools.partial(original, src, target, options, *args, **kwargs)
         session, compilation = sessions.current(), None
-        with contextlib.suppress(Exception):  # Triton raises it again, as its own
+        try:
             chosen = target or driver.active.get_current_target()
             if isinstance(src, ASTSource) and not stands_aside(session, chosen):
                 compilation = Compilation(src, chosen, options)
-        return _serve(session, compilation, plainly) if compilation else plainly()
+        except Exception as error:  # Triton raises it again, as its own
+            forget_unfinished_hashes(error)
+        try:
+            return _serve(session, compilation, plainly) if compilation else plainly()
+        except TritonError as error:
+            session.mishaps += blames_machine(error)
+            raise
 
     for module in (triton, triton.compiler, triton.compiler.compiler):
         if module.compile is original:

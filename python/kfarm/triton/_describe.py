@@ -169,7 +169,8 @@ class Description:
     def __init__(self, kernel: Any = None) -> None:
         self.functions: list[dict[str, Any]] = []
         self.scopes: list[dict[str, Any]] = []  # one for each module that has a function here
-        # Triton's key misses some values that a kernel can read, such as `config.SCALE`.
+        # Triton's key misses some values that a kernel can read, such as `config.SCALE`, and
+        # which of Triton's own functions or modules a name stands for.
         self.in_tritons_key = True
         self._function_numbers: dict[int, int] = {}
         self._scope_numbers: dict[int, int] = {}
@@ -241,11 +242,11 @@ class Description:
         """A module that is not Triton's travels as just the members that are named."""
         if not isinstance(value, types.ModuleType):
             into[name] = self.encode(value)
-            is_code = isinstance(value, _CALLABLES) or "triton" in _tags(into[name])
             is_hashed = isinstance(value, core.constexpr) and not nested and name in self._hashed
-            self.in_tritons_key &= is_code or is_hashed
+            self.in_tritons_key &= isinstance(value, _CALLABLES) or (is_hashed and is_plain(value))
         elif in_triton(value.__name__):
             _refuse_patches(value, below)
+            self.in_tritons_key &= name in ("tl", "gl", value.__name__.rpartition(".")[2])
             into[name] = {"triton": [value.__name__, ""]}
         elif "" in below:
             raise Unsendable(f"it uses the module {value.__name__} as a value")
@@ -313,8 +314,13 @@ class Description:
         raise Unsendable(f"it names {module}.{name}, which a worker cannot import")
 
 
-def _tags(encoded: Any) -> Any:
-    return encoded if isinstance(encoded, dict) else ()
+def is_plain(value: Any) -> bool:
+    """Whether its str(), which is what Triton's key has of a constant, says all of it."""
+    if isinstance(value, core.constexpr):
+        return is_plain(value.value)
+    if isinstance(value, (tuple, list)):
+        return all(map(is_plain, value))
+    return value is None or type(value) in (bool, int, float, str) or isinstance(value, core.dtype)
 
 
 def _refuse_patches(module: Any, names: dict[str, Any]) -> None:

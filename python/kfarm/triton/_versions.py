@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import re
+import traceback
 from typing import Any, NamedTuple
 
 import triton
@@ -31,6 +32,14 @@ def cache_key(source: Any, backend: Any, options: Any, variables: dict[str, str]
         parts = triton_key(), source.hash(), backend.hash(), options.hash()
         key = "-".join((*parts, str(sorted(variables.items()))))
     return hashlib.sha256(key.encode()).hexdigest()
+
+
+def forget_unfinished_hashes(error: Exception) -> None:
+    """A function whose `cache_key` has raised keeps a placeholder as its hash. Triton would then go
+    on with a key that is the same for any text, where it should raise the error itself."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if frame.f_code is jit.JITFunction.cache_key.fget.__code__:
+            frame.f_locals["self"].hash = None
 
 
 def source_class(function: Any) -> Any:

@@ -12,6 +12,7 @@ from typing import Any
 
 from triton.language import core
 from triton.runtime import driver
+from triton.runtime.autotuner import Heuristics
 
 from .._actions import Action
 from .._fingerprint import identify, reads_of, source_of
@@ -65,9 +66,13 @@ def winner_action(
         [digest(action.request), _text(sorted(config.kwargs.items()))]
         for config, action in zip(configs, actions)
     ]
-    home = tuner.base_fn
+    home, inner, heuristics = tuner.base_fn, tuner.fn, []
+    while isinstance(inner, Heuristics):  # one may give an argument that is not compiled in
+        heuristics += [_code(each, home) for each in inner.values.values()]
+        inner = inner.fn
     hooks = (
         _code(grid, home),
+        heuristics,
         _code(tuner.do_bench, home),  # a subclass or the driver may have its own
         tuner._do_bench,
         [config.pre_hook for config in configs],
