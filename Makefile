@@ -83,9 +83,10 @@ $(TAR_OBJECT:.o=-whole.o): $(TAR_OBJECT) $(ARCHIVE_STATIC)
 # The library that the worker preloads into compilers. It runs inside other programs, so it takes no
 # sanitizer, and the worker carries its bytes.
 
-$(BUILD)/gen/file_tracer.so: compilers/observer/file_tracer/file_tracer.c compilers/observer/sighting.h
+$(BUILD)/gen/file_tracer.so: $(wildcard compilers/observer/file_tracer/*) compilers/observer/sighting.h
 	@mkdir -p $(@D)
-	$(CC) -std=c11 -Wall -Wextra -O2 -I. -D_GNU_SOURCE -fPIC -shared -s -Wl,--as-needed $< -ldl -o $@
+	$(CC) -std=c11 -Wall -Wextra -O2 -I. -D_GNU_SOURCE -fPIC -shared -s -Wl,--as-needed \
+		$(filter %.c,$^) -ldl -o $@
 
 $(BUILD)/obj/compilers/observer/journal.o: $(BUILD)/gen/file_tracer.so
 $(BUILD)/obj/compilers/observer/journal.o: ALL_CFLAGS += -Wa,-I$(BUILD)/gen

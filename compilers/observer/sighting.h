@@ -50,11 +50,11 @@ struct sighting {
 struct journal {
     _Atomic uint64_t used;        /* beyond the room that there is, once it has overflowed */
     _Atomic uint64_t native_uses; /* those of every process's options */
-    /* The journal's owner sets these two before the compiler starts. A detailed journal also keeps
+    /* Its owner sets these three before the compiler starts. A detailed journal also keeps
      * nvcc from removing its preprocessed sources. For `overlay`, see overlay_path. */
-    uint64_t is_detailed;
+    uint64_t is_detailed, wants_huge_pages;
     char overlay[PATH_MAX];
-    char sightings[JOURNAL_BYTES - 3 * sizeof(uint64_t) - PATH_MAX];
+    char sightings[JOURNAL_BYTES - 4 * sizeof(uint64_t) - PATH_MAX];
 };
 
 /* An overlay is a folder whose files a compiler sees as if they lay under "/", so that a recorded

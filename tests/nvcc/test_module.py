@@ -4,9 +4,11 @@ import json
 import re
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
-from module_cases import build, module, needs_nvcc, script, values, work
+from module_cases import build, host_compiler, module, needs_nvcc, script, values, work
 
 pytestmark = needs_nvcc
 
@@ -283,3 +285,27 @@ def test_without_a_compiler(project):
     for flag, message in ("--nvcc=none", "is 'none'"), ("--host-compiler=no++", "install g++"):
         assert message in project.run("precompile", "--arch=sm_90", flag, code=3).stderr
     assert project.json("doctor", "--nvcc=none")["nvcc"]["state"] == "warning"
+
+
+MAPPER = """
+import ctypes, mmap, re
+call = ctypes.CDLL(None).mmap
+call.restype = ctypes.c_size_t
+at = call(None, ctypes.c_size_t(8 << 20), 3, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, None)
+for start, end, flags in re.findall(
+    r"^(\\w+)-(\\w+) .*?^VmFlags:(.*?)$", open("/proc/self/smaps").read(), re.M | re.S
+):
+    if int(start, 16) <= at < int(end, 16):
+        print(flags)
+"""
+
+
+@pytest.mark.skipif(
+    not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="no huge pages here"
+)
+def test_a_compiler_that_maps_its_own_heap_gets_huge_pages(project):
+    module(project, {"a.cpp": 'extern "C" int entry() { return 1; }'})
+    mapper, flags = project.write("mapper.py", MAPPER), project.tmp / "flags"
+    host_compiler(project, before=f"{sys.executable} {mapper} >{flags}")
+    project.precompile()
+    assert "hg" in flags.read_text().split()

@@ -254,7 +254,7 @@ static int64_t guess_bytes(const struct module_source *source, const struct scan
         for (size_t h = 0; h < COUNT_OF(HEAVY); h++)
             is_heavy |= text_starts_with(scan->headers.entries.items[i].key, HEAVY[h]);
     if (source->language == LANGUAGE_CUDA)
-        return is_heavy ? 3584 * MIB : 768 * MIB;
+        return is_heavy ? 4096 * MIB : 768 * MIB;
     return is_heavy ? 1536 * MIB : 384 * MIB;
 }
 

@@ -33,6 +33,8 @@ static bool make_folder(struct tool_runs *runs, struct arena *arena, struct erro
 bool tool_begin(struct tool_runs *runs, struct arena *arena, struct error *error) {
     *runs = (struct tool_runs){.began_seconds = time(NULL)};
     runs->journal = journal_open(&runs->journal_fd, error);
+    if (runs->journal) /* the pool budgets the memory that they add */
+        runs->journal->wants_huge_pages = true;
     return runs->journal && make_folder(runs, arena, error);
 }
 

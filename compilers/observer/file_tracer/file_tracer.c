@@ -1,6 +1,8 @@
 /* Preloaded into nvcc, the host compiler and all that they start, to note each file that they look
  * for. A dependency file would lack the places that were tried in vain, the linker's inputs and the
  * programs themselves. */
+#include "compilers/observer/file_tracer/file_tracer.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -16,8 +18,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "compilers/observer/sighting.h"
-
 /* This library replaces getenv, readlink and fstatat, so its own code goes past them. */
 static char *find_variable(const char *name) {
     size_t size = strlen(name);
@@ -32,7 +32,7 @@ static bool find_status(int folder_fd, const char *path, struct stat *status) {
 }
 
 /* Another library's constructor may open a file before this one's has run. */
-static struct journal *get_journal(void) {
+struct journal *get_journal(void) {
     static struct journal *journal;
     const char *path = journal ? NULL : find_variable(JOURNAL_VARIABLE);
     if (!path)
