@@ -3,6 +3,7 @@
 
 race SPEC...   cold, against a plain NVRTC process pool; SPEC is a file or an example's name.
                Short races are run in turns, and each side's median counts.
+long           the same race on 24 compiles of about a second each, with nothing to share
 plain          kfarm's extra CPU time on a space with no twins, no headers and nothing to batch
 scale          the parent's peak memory, and a warm run against find and cat
 """
@@ -111,6 +112,12 @@ def write_spec(folder: Path, source: str, kernel: str, param: str, configs: int)
     return folder / "kfarm.json"
 
 
+def race_long(options: argparse.Namespace) -> bool:
+    with scratch() as folder:
+        source = PLAIN_SOURCE.replace("i < 100", "i < 330")
+        return race(write_spec(folder, source, "k", "STEP", 24), options)
+
+
 def race_plain(options: argparse.Namespace) -> bool:
     """The sides run at once and on the same cores: a core's speed can drift, and differ from
     another's, by more than the difference between them."""
@@ -157,7 +164,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("case", choices=["race", "plain", "scale"])
+    parser.add_argument("case", choices=["race", "long", "plain", "scale"])
     parser.add_argument("specs", nargs="*", metavar="SPEC")
     parser.add_argument("--workers", type=int, default=cores())
     parser.add_argument("--arch", default="sm_90", help="one architecture")
@@ -171,6 +178,8 @@ def main() -> int:
     print(machine())
     if options.case == "race":
         passed = [race(find_spec(name), options) for name in options.specs]
+    elif options.case == "long":
+        passed = [race_long(options)]
     elif options.case == "plain":
         passed = [race_plain(options)]
     else:
