@@ -51,8 +51,11 @@ static void print_options(struct options options, struct arena *arena) {
 }
 
 void help_command(const struct command *command, struct arena *arena) {
-    printf("Usage: kfarm %s%s%s [OPTIONS]\n\n", command->name, command->operands ? " " : "",
-           command->operands ? command->operands : "");
+    const char *operands = command->operands ? command->operands : "";
+    if (text_starts_with(operands, "-- ")) /* all that follows is another program's */
+        printf("Usage: kfarm %s [OPTIONS] %s\n\n", command->name, operands);
+    else
+        printf("Usage: kfarm %s%s%s [OPTIONS]\n\n", command->name, *operands ? " " : "", operands);
     print_wrapped(stdout, arena_printf(arena, "%s.", command->summary), 0);
     struct strings paragraphs = text_split(arena, command->description, "\n");
     for (size_t i = 0; i < paragraphs.count; i++) {

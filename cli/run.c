@@ -340,8 +340,9 @@ const struct command COMMAND_RUN = {
     .operands = "-- COMMAND...",
     .min_operands = 1,
     .max_operands = ANY_NUMBER,
-    .summary = "Run a program, and compile and tune its Triton kernels on the farm",
-    .description = "The program needs no edit, and its child processes are served too. Its stdin, "
+    .summary = "Run a program, and compile and tune its kernels on the farm",
+    .description = "This serves Triton, CuTe DSL and nvcc. The program needs no edit, and its "
+                   "child processes are served too. Its stdin, "
                    "stdout and exit code are left alone.",
     .flags =
         (const struct flag[]){

@@ -163,7 +163,7 @@ def pack(manifest, files):
 
 
 def declare(manifest, files):
-    """The manifest that docs/how-to/bundles.md gives these lists and entries."""
+    """The manifest that docs/internals/formats.md gives these lists and entries."""
     contents = b"".join(name.encode() + b"\0" + data[-32:] for name, data in files)
     sums = {"files": len(files), "bytes": sum(len(data) for _, data in files)}
     return {**manifest, **sums, "contents": hashlib.sha256(contents).hexdigest()}, files

@@ -144,3 +144,7 @@ def test_zsh_accepts_its_completion(project):
     script = "compdef() { echo $@ }; source ./script"
     out = subprocess.check_output(["zsh", "-fc", script], cwd=project.dir, text=True)
     assert out == "_kfarm kfarm\n"
+
+
+def test_the_usage_of_run_has_its_options_before_the_program(project):
+    assert project.run("run", "--help").stdout.startswith("Usage: kfarm run [OPTIONS] -- COMMAND")
