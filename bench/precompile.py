@@ -114,7 +114,7 @@ def write_spec(folder: Path, source: str, kernel: str, param: str, configs: int)
 
 def race_long(options: argparse.Namespace) -> bool:
     with scratch() as folder:
-        source = PLAIN_SOURCE.replace("i < 100", "i < 330")
+        source = PLAIN_SOURCE.replace("i < 100", "i < 400")
         return race(write_spec(folder, source, "k", "STEP", 24), options)
 
 

@@ -10,7 +10,7 @@
  * For each seed, the first form prints how many configs had been started when a good enough one
  * came back. The second keeps a clock, and prints the seconds until then ("inf" if never), the
  * seconds until the search ended, the best time and the count of configs. Each INDEX is suggested
- * to the strategy. `timed-plain` has no probe and waits for every compile. */
+ * to the strategy. `timed-plain` has no probe, ignores what compiles cost, and waits for all. */
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
@@ -152,6 +152,8 @@ static void replay_timed(const struct table *table, struct strategy *strategy,
             qsort(compiles.items, compiles.count, sizeof *compiles.items, ascending);
         }
         strategy_tell(strategy, next->index, time);
+        if (!table->rejected[next->index] && !run.is_plain)
+            strategy_tell_cost(strategy, next->index, table->compile_s[next->index]);
         *next = flights[--flying];
     }
     printf("%g %g %g %zu\n", reached_s, now, best, tried);

@@ -20,7 +20,8 @@ struct model {
     float best;            /* merit, in standard deviations above the mean */
     struct traits *traits; /* of each example, then of a guess for each lane */
     struct cholesky factor;
-    struct lanes surprises[MODEL_MOST_EXAMPLES]; /* in lane 0: (merit - prior) / the factor */
+    /* Divided by the factor: in lane 0 the merit less its prior, and in lane 1 the cost. */
+    struct lanes surprises[MODEL_MOST_EXAMPLES];
 
     struct lane_traits *batch; /* the configs that `columns` is about */
     struct lanes columns[MODEL_MOST_EXAMPLES];
@@ -98,7 +99,7 @@ static void take_merits(struct model *model, const struct example *examples) {
     for (size_t i = 0; i < model->known; i++) {
         float merit = (examples[i].merit - mean) / sqrtf(variance);
         model->best = fmaxf(model->best, merit);
-        model->surprises[i] = (struct lanes){{merit - prior_merit(model, i)}};
+        model->surprises[i] = (struct lanes){{merit - prior_merit(model, i), examples[i].cost}};
     }
     cholesky_forward(&model->factor, model->surprises, 0, model->known);
 }
@@ -124,11 +125,12 @@ static void guess_batch(struct model *model, struct guess *guesses, size_t count
         traits_of(model->grid, model->ranges, guesses[i].index, traits_at(model, first + i));
     compare_batch(model, first, model->count);
     cholesky_forward(&model->factor, model->columns, 0, model->count);
-    struct lanes shift = {0}, explained = {0};
+    struct lanes shift = {0}, cost = {0}, explained = {0};
     for (size_t row = 0; row < model->count; row++) {
-        float surprise = row < model->known ? model->surprises[row].at[0] : 0;
+        struct lanes surprise = row < model->known ? model->surprises[row] : (struct lanes){0};
         for (size_t lane = 0; lane < LANES; lane++) {
-            shift.at[lane] += model->columns[row].at[lane] * surprise;
+            shift.at[lane] += model->columns[row].at[lane] * surprise.at[0];
+            cost.at[lane] += model->columns[row].at[lane] * surprise.at[1];
             explained.at[lane] += model->columns[row].at[lane] * model->columns[row].at[lane];
         }
     }
@@ -138,6 +140,7 @@ static void guess_batch(struct model *model, struct guess *guesses, size_t count
         double deviation = humility * sqrtf(fmaxf(variance - explained.at[i], 1e-6F));
         guesses[i].gain = expected_gain(lead, deviation);
         guesses[i].chance = erfc(-lead / deviation / M_SQRT2) / 2;
+        guesses[i].cost = cost.at[i];
     }
 }
 

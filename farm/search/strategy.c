@@ -21,6 +21,12 @@ static const double progress = 0.99;   /* a time below this share of the best is
 static const double good_share = 0.25; /* merit by rank falls by e over this share of the ranking */
 static const double favour = 4;        /* multiplies the gain of what costs little */
 
+/* The gain of a config that is expected to compile slowly is divided by a power of how many times
+ * slower than usual. In a GEMM the slow compiles are the fast kernels, so that power is 0 after any
+ * progress, and reaches `thrift` over `thrift_results` results without. Compiles that take less
+ * than `quick_s` count as alike. These were fitted to bench/search_replay.py. */
+static const double thrift = 4, thrift_results = 30, quick_s = 0.5;
+
 /* A search has settled once STRATEGY_LEAST_WANTED configs have followed its last progress, or this
  * many while no config works. */
 enum { HOPELESS = 512 };
@@ -38,6 +44,7 @@ enum { MARK_TAKEN = 1, MARK_FAVOURED = 2, MARK_POOLED = 4 };
 struct result {
     size_t index;
     double time;
+    double log_compile_s; /* NAN if it is not known */
 };
 
 struct strategy {
@@ -123,13 +130,19 @@ void strategy_tell(struct strategy *strategy, size_t index, double time) {
         return;
     drop_pending(strategy, index);
     drop_result(strategy, index);
-    struct result result = {index, isnan(time) ? INFINITY : time};
+    struct result result = {index, isnan(time) ? INFINITY : time, NAN};
     strategy->stalled = result.time < progress * best_time(strategy) ? 0 : strategy->stalled + 1;
     ARRAY_PUSH(strategy->results, result);
     size_t at = strategy->results.count - 1;
     for (; at > 0 && strategy->results.items[at - 1].time > result.time; at--)
         strategy->results.items[at] = strategy->results.items[at - 1];
     strategy->results.items[at] = result;
+}
+
+void strategy_tell_cost(struct strategy *strategy, size_t index, double compile_s) {
+    for (size_t i = 0; i < strategy->results.count; i++)
+        if (strategy->results.items[i].index == index)
+            strategy->results.items[i].log_compile_s = log(fmax(compile_s, quick_s));
 }
 
 void strategy_favour(struct strategy *strategy, size_t index) {
@@ -217,6 +230,18 @@ static float merit_of(const struct strategy *strategy, size_t rank, size_t examp
     return (float)(speed + exp(-(double)rank / (good_share * (double)example_count)));
 }
 
+/* Turns the logs of compile times into an example's costs. */
+static void center_costs(struct example *examples, size_t count) {
+    double sum = 0, timed = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!isnan(examples[i].cost)) {
+            sum += examples[i].cost;
+            timed++;
+        }
+    for (size_t i = 0; i < count; i++)
+        examples[i].cost = isnan(examples[i].cost) ? 0 : examples[i].cost - (float)(sum / timed);
+}
+
 /* Of many results, it takes the best and an even sample of the rest; of many pending, the newest.
  */
 static void fit_model(struct strategy *strategy, bool with_pending) {
@@ -225,9 +250,11 @@ static void fit_model(struct strategy *strategy, bool with_pending) {
     const size_t best = MOST_RESULTS / 2;
     for (size_t i = 0; i < known; i++) {
         size_t rank = i < best ? i : best + (i - best) * (total - best) / (known - best);
-        examples[i] =
-            (struct example){strategy->results.items[rank].index, merit_of(strategy, rank, known)};
+        const struct result *result = &strategy->results.items[rank];
+        examples[i] = (struct example){result->index, merit_of(strategy, rank, known),
+                                       (float)result->log_compile_s};
     }
+    center_costs(examples, known);
     size_t count = known;
     for (size_t i = strategy->pending.count;
          with_pending && i-- > 0 && count < MODEL_MOST_EXAMPLES;)
@@ -247,8 +274,11 @@ static size_t choose_by_model(struct strategy *strategy) {
     fit_model(strategy, true);
     model_guess(strategy->model, pool, strategy->pool_count);
     model_learn(strategy->model);
+    double care = thrift * fmin(1, (double)strategy->stalled / thrift_results);
     for (struct guess *guess = pool; guess < end; guess++)
-        guess->gain *= strategy->marks[guess->index] & MARK_FAVOURED ? favour : 1;
+        guess->gain *= strategy->marks[guess->index] & MARK_FAVOURED
+                           ? favour
+                           : exp(-care * fmax(guess->cost, 0));
     qsort(pool, strategy->pool_count, sizeof *pool, best_first);
     for (const struct guess *guess = pool; guess < end; guess++)
         if (try_to_take(strategy, guess->index))

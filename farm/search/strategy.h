@@ -24,6 +24,9 @@ void strategy_free(struct strategy *strategy);
 size_t strategy_propose(struct strategy *strategy);
 /* A config's result, proposed or not. It replaces an earlier one. A failure's time is INFINITY. */
 void strategy_tell(struct strategy *strategy, size_t index, double time);
+/* How long a config that has been told of took to compile. While the search makes no progress,
+ * it shuns configs that are like the slow ones. */
+void strategy_tell_cost(struct strategy *strategy, size_t index, double compile_s);
 /* Says that a config costs little to try, so that it is chosen over those that look no better. */
 void strategy_favour(struct strategy *strategy, size_t index);
 /* Says that a config did well elsewhere. Such configs are proposed first, in the order given. */

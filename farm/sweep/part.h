@@ -5,6 +5,7 @@
 #include "kfarm.h"
 
 struct probe_policy;
+struct twin_policy;
 
 /* Zeroed, the sweep is the whole run. */
 struct sweep_part {
@@ -14,6 +15,7 @@ struct sweep_part {
     /* If set, a config that fails a probe is not built. Its outcome is KFARM_OUTCOME_PRUNED, and
      * its log has the probe's error. */
     struct probe_policy *probes;
+    struct twin_policy *twins; /* if set, it serves in place of one for this sweep alone */
 };
 
 #endif

@@ -7,8 +7,10 @@
 #include "base/clock.h"
 
 bool feed_open(struct feed *feed, kfarm_tuning *tuning, struct problem *problem) {
-    *feed = (struct feed){
-        .tuning = tuning, .problem = problem, .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    *feed = (struct feed){.tuning = tuning,
+                          .problem = problem,
+                          .twins.is_of_search = true,
+                          .wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     if (feed->wake_fd < 0)
         return error_errno(&tuning->context.error, ERROR_MACHINE,
                            "cannot make a descriptor to poll");
@@ -30,8 +32,12 @@ bool feed_submit(struct feed *feed, const size_t *points, size_t count) {
     struct problem *problem = feed->problem;
     struct sweep_part part = {.since_us = feed->tuning->context.counts.started_us,
                               .jobs_to_come = problem->building + problem->to_try,
-                              .no_reference = feed->reference || problem->has_reference,
-                              .probes = feed->tuning->plan.budget.adapts ? &feed->probes : NULL};
+                              .no_reference = feed->reference || problem->has_reference};
+    if (feed->tuning->plan.budget.adapts) {
+        feed->twins.jobs = (int64_t)(problem->tried + problem->to_try);
+        part.probes = &feed->probes;
+        part.twins = &feed->twins;
+    }
     int64_t now_us = clock_now_us();
     kfarm_sweep *sweep;
     if (!build_submit_part(feed->tuning->builder, points, count,

@@ -4,6 +4,7 @@
 #define FARM_TUNE_FEED_H
 
 #include "farm/sweep/probe_policy.h"
+#include "farm/sweep/twin_policy.h"
 #include "farm/tune/run.h"
 
 struct feed_part {
@@ -24,6 +25,7 @@ struct feed {
     kfarm_sweep *reference; /* one that has the problem's reference, once any config is built */
     config_list failed;     /* those that did not build; the caller empties it */
     struct probe_policy probes;
+    struct twin_policy twins;
     ARRAY(struct feed_wait) waits;
     ARRAY(int64_t) compiles_us; /* from submission to binary, in ascending order */
 

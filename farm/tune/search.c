@@ -37,8 +37,11 @@ static bool admit(void *user, size_t slot) {
 static void tell(struct problem_search *search, const struct tune_config *config) {
     bool works = config_outcome(config) == KFARM_OUTCOME_OK;
     search->has_result |= works;
-    strategy_tell(search->strategy, problem_slot(search->problem, config->built.point),
+    size_t slot = problem_slot(search->problem, config->built.point);
+    strategy_tell(search->strategy, slot,
                   works ? contestant_median(&config->trial->contestant) : INFINITY);
+    if (config->built.outcome == KFARM_OUTCOME_OK && config->built.origin == KFARM_ORIGIN_COMPILED)
+        strategy_tell_cost(search->strategy, slot, (double)config->built.compile_us / 1e6);
 }
 
 static void spend(struct problem *problem) {

@@ -1,7 +1,7 @@
 #include "cache/artifact.h"
 #include "compilers/cxx/lexer.h"
 #include "compilers/nvrtc/farm/forecast.h"
-#include "compilers/nvrtc/farm/twin_policy.h"
+#include "farm/sweep/twin_policy.h"
 #include "tests/support/unit.h"
 
 static void words_are_found_in_code_only(void **state) {

@@ -314,6 +314,33 @@ static void only_a_late_and_unpromising_compile_is_given_up(void **state) {
     strategy_free(strategy);
 }
 
+/* The first param decides how long a compile takes, and the last how long a launch does. The slow
+ * compiles' launches take `slow_time` times that. */
+static size_t count_slow_compiles(bool tells_cost, double slow_time) {
+    struct grid grid = make_grid(ALL);
+    size_t slow = 0;
+    for (uint64_t seed = 0; seed < 3; seed++) {
+        struct strategy *strategy = make(grid, true, seed);
+        for (int i = 0; i < 60; i++) {
+            size_t index = strategy_propose(strategy);
+            bool is_slow = codes[index] >= ALL / 2;
+            slow += is_slow;
+            double time = 1 + abs((int)(codes[index] % 10) - 7);
+            strategy_tell(strategy, index, is_slow ? slow_time * time : time);
+            if (tells_cost)
+                strategy_tell_cost(strategy, index, is_slow ? 10 : 1);
+        }
+        strategy_free(strategy);
+    }
+    return slow;
+}
+
+static void it_shuns_slow_compiles_unless_they_give_the_fast_kernels(void **state) {
+    (void)state;
+    assert_true(3 * count_slow_compiles(true, 1) < 2 * count_slow_compiles(false, 1));
+    assert_true(count_slow_compiles(true, 0.5) > 3 * 60 / 2);
+}
+
 static void probes_go_on_only_while_they_pay(void **state) {
     (void)state;
     struct probe_policy policy = {0};
@@ -347,6 +374,7 @@ int main(void) {
         cmocka_unit_test(suggestions_go_first_and_a_second_result_replaces_the_first),
         cmocka_unit_test(a_search_wants_more_while_it_makes_progress),
         cmocka_unit_test(only_a_late_and_unpromising_compile_is_given_up),
+        cmocka_unit_test(it_shuns_slow_compiles_unless_they_give_the_fast_kernels),
         cmocka_unit_test(probes_go_on_only_while_they_pay),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

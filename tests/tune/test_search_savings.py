@@ -88,6 +88,13 @@ def test_a_config_that_only_its_probe_rejects_can_still_win(project, sizes, used
     assert winner(out)["WORDS"] >= 20000 and out["summary"]["passed_over"] == 0
 
 
+def test_a_search_stops_looking_for_twins_that_it_does_not_find(project):
+    write_spec(project, {"US": "range(20, 220)"})
+    out = tune(project, "--budget", 40, "--workers", 2, "--twins")
+    looks = [r["fingerprint_us"] > 0 for r in out["results"] if r["origin"] == "compiled"]
+    assert len(looks) == 40 and 0 < sum(looks) < 40
+
+
 def test_a_straggler_is_given_up_and_its_winner_is_recalled(project):
     # The preprocessor would take days over A=16, and the other results say that larger is slower.
     endless = "#define M0\n" + "".join(f"#define M{i + 1} M{i} M{i}\n" for i in range(40))

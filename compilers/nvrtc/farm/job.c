@@ -3,9 +3,9 @@
 #include <pthread.h>
 
 #include "compilers/nvrtc/farm/batch_group.h"
-#include "compilers/nvrtc/farm/twin_policy.h"
 #include "farm/core/farm.h"
 #include "farm/sweep/probe_policy.h"
+#include "farm/sweep/twin_policy.h"
 
 /* The misses of one call of nvrtc_queue. It goes with its last job. */
 struct misses {
@@ -31,6 +31,11 @@ struct job {
 
 static const struct settings *settings_of(const struct misses *misses) {
     return farm_settings(misses->dispatch->plan->farm);
+}
+
+static struct twin_policy *twins_of(struct misses *misses) {
+    struct twin_policy *shared = misses->dispatch->plan->part.twins;
+    return shared ? shared : &misses->twins;
 }
 
 static void encode(struct task *task, struct pack *pack);
@@ -89,7 +94,7 @@ static void start(struct job *job) {
     size_t arch = (size_t)job->task.job.pool.seat % plan->arch_count;
     take_item(job, keeps_to_one ? &plan->targets[arch] : NULL);
     job->looks_for_twin = job->item->may_have_twin && settings_of(misses)->twins &&
-                          twin_policy_should_look(&misses->twins);
+                          twin_policy_should_look(twins_of(misses));
     job->is_started = true;
     if (job->looks_for_twin || !order_has_group(waiting, job->item))
         return;
@@ -153,7 +158,7 @@ static void learn(struct job *job, const struct compile_reply *reply) {
     bool has_twin = reply->resume.size || (reply->origin == ORIGIN_SHARED && reply->fingerprint_us);
     bool is_timed = reply->status == COMPILE_OK && reply->compile_us;
     pthread_mutex_lock(&misses->lock);
-    twin_policy_record(&misses->twins, reply->fingerprint_us, reply->compile_us,
+    twin_policy_record(twins_of(misses), reply->fingerprint_us, reply->compile_us,
                        has_twin && !job->found_twin);
     if (is_timed && !job->others.count)
         estimates_learn(&misses->waiting.estimates, job->item, reply->compile_us);
