@@ -255,6 +255,12 @@ def test_a_path_counts_where_the_output_does_not_spell_it(cc, command, outcome):
     assert [cc.check(line) for line in lines] == ["compiled", outcome]
 
 
+def test_a_variable_named_source_location_asks_for_no_path(cc):
+    cc.write("one/a.c", "int f(int source_location) { return source_location; }\n")
+    lines = [["gcc", "-c", root / "a.c"] for root in copies(cc)]
+    assert [cc.check(line) for line in lines] == ["compiled", "cached"]
+
+
 @pytest.mark.large
 @needs_nvcc
 @pytest.mark.parametrize(

@@ -349,9 +349,8 @@ static void tie_to_paths(struct observer *observer, struct bytes code, bool asks
     struct bytes output = result->parts[PART_OUTPUT];
     bool keeps_paths =
         line->keeps_paths || observer->keeps_paths || contains(output, ".debug_line");
-    bool ties_all = keeps_paths || asks_place ||
-                    (!line->makes_cubin && (contains(code, "__builtin_FILE") ||
-                                            contains(code, "__builtin_source_location")));
+    bool can_name = contains(code, "__builtin_FILE") || contains(code, "__builtin_source_location");
+    bool ties_all = keeps_paths || (can_name && (asks_place || !line->makes_cubin));
     for (size_t i = 0; i < line->roots.count; i++) {
         const char *root = line->roots.items[i], *real = path_real(observer->arena, root);
         if (ties_all || (real && strcmp(real, root) != 0) || contains(code, root) ||
