@@ -1,6 +1,7 @@
 #include "farm/spec/constants.h"
 
 #include "base/buf.h"
+#include "base/map.h"
 #include "compilers/cxx/lexer.h"
 
 static bool is_one_of(struct token token, const char *marks) {
@@ -66,24 +67,26 @@ struct branches {
     int varying_depth; /* of the outermost open one that may differ between configs, or 0 */
     long line;         /* the number of the line that `counted` is in */
     const char *counted;
+    struct map varying; /* the macros that may differ between configs */
 };
 
 /* Takes in the directive that `lexer` has just begun, and tells whether it is a conditional's. */
-static bool follow_directive(struct branches *branches, struct lexer lexer, struct token directive,
-                             struct strings params) {
+static bool follow_directive(struct branches *branches, struct lexer lexer,
+                             struct token directive) {
     const char *name = directive.text.data;
     bool opens = directive.text.size && !strncmp(name, "if", 2);
     bool goes_on = directive.text.size && !strncmp(name, "el", 2);
     bool closes = token_is(directive, "endif");
     branches->depth += opens;
     struct token first = lexer_next(&lexer);
-    for (struct token token = first; lexer.directive; token = lexer_next(&lexer)) {
-        bool varies = token.text.size > 3 && !strncmp(token.text.data, "KF_", 3);
-        for (size_t i = 0; i < params.count; i++)
-            varies |= token_is(token, params.items[i]);
-        if (varies && (opens || goes_on) && !branches->varying_depth)
-            branches->varying_depth = branches->depth;
-    }
+    bool varies = branches->varying_depth;
+    for (struct token token = first; lexer.directive; token = lexer_next(&lexer))
+        varies |= (token.text.size > 3 && !strncmp(token.text.data, "KF_", 3)) ||
+                  map_find(&branches->varying, token.text.data, token.text.size);
+    if (varies && (opens || goes_on) && !branches->varying_depth)
+        branches->varying_depth = branches->depth;
+    if (varies && (token_is(directive, "define") || token_is(directive, "undef")))
+        map_put(&branches->varying, first.text.data, first.text.size);
     if (closes && branches->depth-- == branches->varying_depth)
         branches->varying_depth = 0;
     while (branches->counted < lexer.at)
@@ -95,9 +98,11 @@ static bool follow_directive(struct branches *branches, struct lexer lexer, stru
 
 /* A branch with a definition also defines a macro that says it was taken. That takes a line, so a
  * #line follows each conditional directive until the outermost has ended. */
-bool constants_replace(struct bytes *text, const char *name, struct strings params,
+bool constants_replace(struct bytes *text, const char *name, struct strings varying,
                        struct arena *arena) {
     struct branches branches = {.line = 1, .counted = text->data};
+    for (size_t i = 0; i < varying.count; i++)
+        map_add_text(&branches.varying, varying.items[i]);
     bool is_sure = false; /* a definition is in no branch, or in one that some configs may take */
     bool needs_mark = false, has_shifted = false;
     struct lexer lexer = lexer_begin(*text);
@@ -111,7 +116,7 @@ bool constants_replace(struct bytes *text, const char *name, struct strings para
         struct bytes value = {0};
         if (token.kind == TOKEN_DIRECTIVE) {
             const char *start = lexer.directive;
-            bool is_conditional = follow_directive(&branches, lexer, token, params);
+            bool is_conditional = follow_directive(&branches, lexer, token);
             read_directive(&lexer, token, name, &value);
             is_macro |= value.data != NULL;
             if (is_conditional && (needs_mark || has_shifted)) {
@@ -161,5 +166,6 @@ bool constants_replace(struct bytes *text, const char *name, struct strings para
                    name, name);
     *text = (struct bytes){arena_copy(arena, buf_text(&out), out.size), out.size};
     buf_free(&out);
+    map_free(&branches.varying);
     return is_found;
 }

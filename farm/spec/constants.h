@@ -15,8 +15,8 @@
 /* Replaces the value in every `#define NAME VALUE`, and in every const or constexpr declaration of
  * `NAME = VALUE`. Lines keep their numbers. A macro that ends up with another value fails the
  * compile, and so does a constant that is defined only in dead branches, unless their conditions
- * name one of `params`. Returns false if there is none. */
-bool constants_replace(struct bytes *text, const char *name, struct strings params,
+ * depend on one of the macros in `varying`. Returns false if there is none. */
+bool constants_replace(struct bytes *text, const char *name, struct strings varying,
                        struct arena *arena);
 
 #endif

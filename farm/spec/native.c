@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/words.h"
 #include "farm/spec/steps.h"
 #include "farm/spec/texture.h"
 #include "farm/spec/words.h"
@@ -143,17 +144,31 @@ static bool read_runtime(kfarm_spec *spec, const struct field *list, struct erro
     return true;
 }
 
+/* The params, and the words of options such as "-DDEPTH={2 * STAGES}". */
+static struct strings varying_macros(kfarm_spec *spec) {
+    const struct varying *varying = &spec->kernel.varying;
+    struct words macros = {.arena = &spec->sheet.arena};
+    words_add_all(&macros, (struct strings){spec->space.names, spec->space.name_count});
+    for (size_t i = 0; i < varying->option_count; i++) {
+        if (!varying_has_option(varying, i))
+            continue;
+        struct strings words = text_split(macros.arena, varying->options[i].pieces[0].text, " =");
+        for (size_t w = 0; w < words.count; w++)
+            words_add(&macros, words.items[w] + (text_starts_with(words.items[w], "-D") ? 2 : 0));
+    }
+    return words_list(&macros);
+}
+
 static bool read_constants(kfarm_spec *spec, struct program *program, const struct field *list,
                            struct error *error) {
     if (field_count(list) && spec->kernel.varying.source.field)
         return field_fail(list, error, "needs one source for all the configs");
-    struct strings params = {spec->space.names, spec->space.name_count};
     for (size_t i = 0; i < field_count(list); i++) {
         const struct field *item = field_item(list, i);
         const char *name = pass_param(spec, item, PASS_CONSTANT, error);
         if (!name)
             return false;
-        if (!constants_replace(&program->text, name, params, &spec->sheet.arena))
+        if (!constants_replace(&program->text, name, varying_macros(spec), &spec->sheet.arena))
             return field_fail(item, error,
                               "%s has no `#define %s`, and no const or constexpr `%s = ...`; its "
                               "headers are not searched",

@@ -105,9 +105,20 @@ def test_a_constant_that_is_only_in_a_dead_branch_is_an_error(project, compiler,
     assert len(images(project.precompile())) == 1
 
 
-def test_a_param_may_switch_a_constant_off(project):
-    code = "#if STAGED\nconstexpr int TILE = 8;\n#endif\n" + DIVIDE
-    project.spec(code, params={"STAGED": [0, 1], "TILE": [16]}, constants=["TILE"])
+@pytest.mark.parametrize(
+    "head, options",
+    [
+        ("#if STAGED", []),
+        ("#define DEPTH (2 * STAGED)\n#define IS_DEEP (DEPTH > 1)\n#if IS_DEEP", []),
+        ("#if STAGED\n#define IS_DEEP\n#endif\n#ifdef IS_DEEP", []),
+        ("#define IS_DEEP\n#if !STAGED\n#undef IS_DEEP\n#endif\n#ifdef IS_DEEP", []),
+        ("#if DEPTH", ["-DDEPTH={2 * STAGED}"]),
+    ],
+)
+def test_a_param_may_switch_a_constant_off(project, head, options):
+    code = head + "\nconstexpr int TILE = 8;\n#endif\n" + DIVIDE
+    params = {"STAGED": [0, 1], "TILE": [16]}
+    project.spec(code, params=params, constants=["TILE"], options=options)
     assert len(images(project.precompile())) == 2
 
 
