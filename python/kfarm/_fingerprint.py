@@ -30,6 +30,10 @@ _PLAIN = (type(None), bool, int, float, complex, str, range, type(...))
 _NOTES = ("_original_code", "_preprocessed", "_dsl_object", "_dsl_kernel_")
 # What a class has that its other members decide, or that only says where it was defined.
 _DERIVED = {"__dict__", "__weakref__", "__doc__", "__firstlineno__", "_abc_impl", "__slotnames__"}
+# Packages whose functions compute the same in every version, and their modules' usual aliases.
+_STABLE = {*_STANDARD, "numpy", "cupy", "torch", "triton"}
+_ALIASES = {"numpy": "np", "cupy": "cp", "torch.nn.functional": "F", "triton.language": "tl"}
+_CODE = (types.ModuleType, types.FunctionType, types.BuiltinFunctionType, type)
 MEMOIZED = type(functools.cache(len))
 
 
@@ -138,6 +142,12 @@ def _is_dsl_wrapper(function: Any) -> bool:
     return "__wrapped__" in vars(function)
 
 
+def _is_torch_compiled(thing: Any) -> bool:
+    """Such a wrapper computes what its function does, and holds addresses."""
+    is_wrapper = isinstance(thing, types.FunctionType) and "__wrapped__" in vars(thing)
+    return is_wrapper and thing.__globals__.get("__name__", "").startswith("torch._dynamo.")
+
+
 def digest_of(root: Any, reduce: Callable[[Any], Any], own: str = "") -> str:
     """Unlike a pickle, it is the same in every process, and holds no path or line number. `reduce`
     takes an object apart, as its __reduce__ does."""
@@ -170,7 +180,7 @@ def digest_of(root: Any, reduce: Callable[[Any], Any], own: str = "") -> str:
             return installed(thing.__name__, "")
         if isinstance(thing, (type, types.FunctionType, MEMOIZED)) and is_importable(thing, own):
             return installed(thing.__module__, thing.__qualname__)
-        if isinstance(thing, MEMOIZED):
+        if isinstance(thing, MEMOIZED) or _is_torch_compiled(thing):
             return describe(thing.__wrapped__)
         if id(thing) in seen:
             return {"again": seen[id(thing)][0]}
@@ -209,8 +219,8 @@ def _reduce_anything(thing: Any) -> Any:
     if isinstance(thing, (staticmethod, classmethod)):
         return kind, thing.__func__
     with contextlib.suppress(Exception):
-        if _package_of(kind) in ("kfarm", "triton"):  # the rest of a kernel changes as it is used
-            for name in getattr(thing, "__dict__", {}).keys() & {"__wrapped__", "fn"}:
+        if _package_of(kind) in ("kfarm", "triton", "numba"):  # the rest changes as it is used
+            for name in sorted(getattr(thing, "__dict__", {}).keys() & {"__wrapped__", "fn"}):
                 return (getattr(thing, name),)
         is_array = hasattr(thing, "__dlpack__") or hasattr(thing, "__cuda_array_interface__")
         if is_array and _package_of(kind) != "numpy":
@@ -249,19 +259,22 @@ def source_of(value: Any) -> Any:
         return repr((code.co_code, code.co_names, constants))
 
 
-def reads_of(function: Any, home: Any, *, with_closure: bool = True) -> list[Any]:
-    """All that a function's text does not show, apart from kfarm's own names."""
+def reads_of(function: Any, home: Any, *parts: str) -> list[Any]:
+    """What a function's text does not show, among its "globals", "closure" and "defaults"."""
     with contextlib.suppress(Exception):  # then all of it counts, as for an object
-        if isinstance(function, types.FunctionType):
+        if isinstance(function, types.FunctionType) and not _is_torch_compiled(function):
             state = take_apart(function, _package_of(home))[2]
-            values = [*state["globals"].items()]
-            if with_closure:
-                values += [*state["closure"].items(), *enumerate(function.__defaults__ or ())]
-                values += (function.__kwdefaults__ or {}).items()
-            return [(name, value) for name, value in values if not _is_kfarms(value)]
+            state["defaults"] = dict(enumerate(function.__defaults__ or ()))
+            state["defaults"].update(function.__kwdefaults__ or {})
+            return [each for part in parts for each in state[part].items() if not _is_shown(*each)]
     return [function] if callable(function) else []
 
 
-def _is_kfarms(value: Any) -> bool:
-    is_code = isinstance(value, (types.ModuleType, types.FunctionType, type))
-    return is_code and _package_of(value) == "kfarm"
+def _is_shown(name: str, value: Any) -> bool:
+    """Whether the name says all that matters of the value, as `math` or `kfarm.Launch` does."""
+    if not isinstance(value, _CODE):
+        return False
+    package = _package_of(value)
+    names = value.__name__.rpartition(".")[2], _ALIASES.get(value.__name__)
+    is_whole = inspect.ismodule(value) or is_importable(value) or inspect.isbuiltin(value)
+    return package == "kfarm" or (package in _STABLE and name in names and is_whole)

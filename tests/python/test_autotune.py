@@ -1,11 +1,15 @@
 """@kfarm.autotune on the fake GPU, whose memory is the host's."""
 
+import functools
 import io
 import logging
+import math
 import os
 import sys
 import threading
+import uuid
 from pathlib import Path
+from unittest import mock
 
 import kfarm
 import numpy as np
@@ -193,6 +197,54 @@ def test_a_change_to_what_the_functions_read_tunes_again():
     library.THREADS = 2048  # the stored winner cannot even be launched now
     with pytest.raises(kfarm.Error, match="no config of k works"):
         is_tuned()
+
+
+@hosted
+def test_names_that_say_all_add_nothing_to_the_key():
+    """So a function that uses only those keeps the winner that 0.1.0 stored."""
+
+    def is_tuned(scope, n=64):
+        @kfarm.autotune({"US": [20, 10]}, code=SCRIPTED)
+        def k(y, x, n=n):
+            return kfarm.Launch(1, 64) if n else (math, ceil, np)  # noqa: F821
+
+        with mock.patch.dict(globals(), scope):
+            return is_measured(k)
+
+    with mock.patch("kfarm._autotune.call.Call._reads", []):
+        assert is_tuned({})
+    assert not is_tuned({"ceil": math.ceil}, n=32)
+    assert is_tuned({"math": os}) and is_tuned({"ceil": math.floor})
+
+
+@hosted
+def test_a_wrapper_from_another_compiler_counts_as_its_function():
+    """Those of torch.compile and Numba hold values that differ in every process."""
+
+    class Dispatcher:
+        __module__ = "numba.core.registry"
+
+        def __init__(self, function):
+            functools.update_wrapper(self, function).id = uuid.uuid4()
+
+        def __call__(self, *args):
+            return self.__wrapped__(*args)
+
+    def compiled(function):
+        scope = {"__name__": "torch._dynamo.eval_frame"}
+        wrapper = eval("lambda f, id: lambda *args: id and f(*args)", scope)(function, uuid.uuid4())
+        return functools.update_wrapper(wrapper, function)
+
+    def is_tuned(reference):
+        return is_measured(doubler(reference=reference))
+
+    for wrap in Dispatcher, compiled:
+        for times in 2, 2.0:
+
+            def reference(y, x, n, times=times):
+                return times * x.host
+
+            assert is_tuned(wrap(reference)) and not is_tuned(wrap(reference))
 
 
 @hosted

@@ -151,6 +151,26 @@ print(winner())
     assert Program(project, code).run().stdout == first + "(32, True)\n" * 3
 
 
+def test_a_grid_counts_as_it_runs_even_if_its_file_has_been_edited(project):
+    code = """
+import pathlib, sys
+sys.dont_write_bytecode = True
+sys.path.insert(0, ".")
+path = pathlib.Path("grids.py")
+import grids
+path.write_text(path.read_text().replace("1,", "22,"))
+def bench(run, quantiles):
+    run()
+    return 1.0
+kernel = triton.autotune(blocks(32, 64), [], do_bench=bench)(make_scale(3))
+kernel[grids.grid](Tensor(), Tensor(), 9)
+print(len(gpu.launched) > 1)
+"""
+    project.write("grids.py", "def grid(meta): return (1,)\n")
+    program = Program(project, code)
+    assert [program.run().stdout for _ in "123"] == ["True\n", "True\n", "False\n"]
+
+
 @pytest.mark.parametrize("size", ["int", "Size"])
 def test_equal_binaries_with_different_grids_are_each_timed(project, size):
     code = (

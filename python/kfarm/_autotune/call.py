@@ -183,7 +183,10 @@ class Call:
     def _reads(self) -> list[str]:
         """Nothing for functions that read nothing, which keep the winners that 0.1.0 stored."""
         function = self.definition.function
-        reads = [reads_of(each, function) for each in (function, self.definition.reference)]
+        reads = [
+            reads_of(function, function, "globals", "closure"),  # its defaults arrive as arguments
+            reads_of(self.definition.reference, function, "globals", "closure", "defaults"),
+        ]
         return [identify(reads, function)] if any(reads) else []
 
     def _digest(self, key: str) -> str:

@@ -15,7 +15,7 @@ from triton.runtime import driver
 from triton.runtime.autotuner import Heuristics
 
 from .._actions import Action
-from .._fingerprint import identify, reads_of, source_of
+from .._fingerprint import identify, reads_of
 from ._compilation import COMPILER, FORMAT, to_json
 from ._describe import Unsendable, digest
 
@@ -43,7 +43,7 @@ def _code(function: Any, home: Any) -> Any:
     function = getattr(function, "__func__", function)
     if not inspect.isfunction(function):
         return type(function) if callable(function) else None
-    return source_of(function), reads_of(function, home, with_closure=False)
+    return function.__code__, reads_of(function, home, "globals")
 
 
 @functools.cache
