@@ -13,6 +13,8 @@ _MISHAP = re.compile(
     r"|too many open files|input/output error|(could not|cannot) open (in|out)put file",
     re.IGNORECASE,
 )
+# Triton's errors give a place, up to 12 lines of the kernel, and a caret. Those may say anything.
+_QUOTED_SOURCE = re.compile(r"at \d+:\d+:\n(.*\n){1,12}? *\^$", re.MULTILINE)
 
 
 def blames_machine(trouble: BaseException | str) -> bool:
@@ -20,7 +22,7 @@ def blames_machine(trouble: BaseException | str) -> bool:
     memory. Such a failure is never stored, and neither is a winner that it may have decided."""
     if isinstance(trouble, BaseException):
         trouble = "".join(traceback.format_exception(type(trouble), trouble, None, limit=0))
-    return bool(_MISHAP.search(trouble))
+    return bool(_MISHAP.search(_QUOTED_SOURCE.sub("", trouble)))
 
 
 def printable(text: str) -> str:

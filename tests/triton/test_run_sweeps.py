@@ -92,6 +92,20 @@ print(gpu.launched[-1])
     assert program.run().stdout == ("32\n" if is_verdict else "64\n")
 
 
+def test_the_source_that_an_error_quotes_does_not_blame_the_machine(project):
+    code = """
+@triton.jit
+def fill(x, y, n, BLOCK: tl.constexpr):
+    # A larger block would run out of memory.
+    tl.static_assert(BLOCK < 64)
+    tl.store(y + tl.arange(0, BLOCK), 1.0)
+
+call(triton.autotune(blocks(32, 64), [])(fill))
+"""
+    program = Program(project, code)
+    assert [program.run().summary["winners_reused"] for _ in "12"] == [0, 1]
+
+
 def test_a_custom_benchmark_and_hooks_get_tritons_order(project):
     code = """
 def bench(run, quantiles):
