@@ -281,6 +281,20 @@ def test_a_cubin_that_is_worked_out_from_its_path_does_not_move(cc, value, outco
     assert [cc(lines[0]), cc.check(lines[1])] == ["compiled", outcome]
 
 
+@pytest.mark.large
+@needs_nvcc
+@pytest.mark.parametrize("side, outcome", [("__host__", "cached"), ("__global__", "compiled")])
+def test_a_new_glibcs_assert_ties_a_cubin_only_if_its_path_is_there(cc, side, outcome):
+    code = f"""#include <assert.h>
+        #define FAIL __assert_fail ("no", __builtin_FILE (), __builtin_LINE (), \\
+            __extension__ __PRETTY_FUNCTION__)
+        {side} void check(int *p) {{ if (!p) FAIL; }}
+        __global__ void k(int *p) {{ *p = 1; }}"""
+    cc.write("one/k.cu", code)
+    lines = [[NVCC, "-cubin", root / "k.cu", "-o", "a.o"] for root in copies(cc)]
+    assert [cc(lines[0]), cc.check(lines[1])] == ["compiled", outcome]
+
+
 @pytest.mark.parametrize("code, flags", [("char at[] = __FILE__;", []), ("", ["-MD"])])
 def test_the_name_that_a_link_leads_to_counts_where_it_shows(cc, code, flags):
     """GCC names a system header by its real path, if that is shorter."""

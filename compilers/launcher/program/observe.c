@@ -298,6 +298,19 @@ static bool is_spelt(const struct observer *observer, const char *part) {
     return false;
 }
 
+/* Whether the code may compute with its file's name. The assert of glibc 2.38 and later asks for
+ * that name too, but only hands it on, so that it is whole in the output or not there at all. */
+static bool may_use_place(struct bytes code) {
+    static const char ASK[] = "__builtin_FILE";
+    static const char IN_ASSERT[] =
+        "__builtin_FILE (), __builtin_LINE (), __extension__ __PRETTY_FUNCTION__)";
+    const char *end = code.data + code.size;
+    for (const char *at = code.data; (at = memmem(at, (size_t)(end - at), ASK, strlen(ASK))); at++)
+        if (!text_starts_with(at, IN_ASSERT))
+            return true;
+    return contains(code, "source_location");
+}
+
 /* Removes the lines that say which file the code is from. `asks_place` is set if code that is not
  * the toolchain's may ask for its file's name in a way that the preprocessor does not answer. */
 static struct bytes without_markers(const struct line *line, struct buf *text, bool *asks_place) {
@@ -311,9 +324,7 @@ static struct bytes without_markers(const struct line *line, struct buf *text, b
             const char *name = at + strspn(at, "# 0123456789\"");
             snprintf(file, sizeof file, "%.*s", (int)strcspn(name, "\"\n"), name);
         } else {
-            *asks_place |=
-                (contains(code, "__builtin_FILE") || contains(code, "source_location")) &&
-                !line_is_toolchains(line, file);
+            *asks_place |= may_use_place(code) && !line_is_toolchains(line, file);
             to = (char *)memmove(to, at, size) + size;
         }
         at += size;
