@@ -15,12 +15,13 @@ import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from common import ROOT, cores, machine, program, scratch, show, use_package
 
-RIVALS, ROUNDS, LAUNCHES = 5, 31, 5  # for judging the winner
+RIVALS, ROUNDS = 8, 3  # for judging the winner
 
 
 def serial_loop(example: Any, configs: list[dict[str, int]], c: Any, a: Any, b: Any) -> Any:
@@ -48,20 +49,13 @@ def serial_loop(example: Any, configs: list[dict[str, int]], c: Any, a: Any, b: 
 
 
 def medians_in_turns(functions: dict[int, Any], *arrays: Any) -> dict[int, float]:
-    """In microseconds. Each round starts one function later, so that none is always first."""
-    torch, order = sys.modules["torch"], list(functions)
-    samples: dict[int, list[float]] = {at: [] for at in order}
+    """In microseconds, with a cold L2 as the tuner has it. A warm one ranks these configs
+    otherwise."""
+    do_bench = importlib.import_module("triton.testing").do_bench
+    samples: dict[int, list[float]] = {at: [] for at in functions}
     for _ in range(ROUNDS):
-        for at in order:
-            start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-            functions[at](*arrays)  # keeps the GPU busy while the timed launches are queued
-            start.record()
-            for _ in range(LAUNCHES):
-                functions[at](*arrays)
-            end.record()
-            end.synchronize()
-            samples[at].append(start.elapsed_time(end) * 1000 / LAUNCHES)
-        order = order[1:] + order[:1]
+        for at, function in functions.items():
+            samples[at].append(1000 * do_bench(partial(function, *arrays), return_mode="median"))
     return {at: statistics.median(times) for at, times in samples.items()}
 
 
